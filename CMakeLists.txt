@@ -1,0 +1,36 @@
+cmake_minimum_required(VERSION 3.21...3.31)
+project(
+  kiln
+  VERSION 0.1.0
+  DESCRIPTION "Deconvolution, batch normalization and pooling kernels with shapes known at compile time"
+  LANGUAGES CXX)
+
+option(KILN_BUILD_TESTS "Build kiln's tests" ${PROJECT_IS_TOP_LEVEL})
+option(KILN_BUILD_EXAMPLES "Build kiln's examples" ${PROJECT_IS_TOP_LEVEL})
+option(KILN_BUILD_BENCHMARKS "Build kiln's benchmarks" OFF)
+
+include(cmake/dependencies.cmake)
+kiln_require(xsimd)
+
+add_library(kiln INTERFACE)
+add_library(kiln::kiln ALIAS kiln)
+target_compile_features(kiln INTERFACE cxx_std_20)
+target_include_directories(kiln INTERFACE "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>")
+# Imported targets are SYSTEM already; an xsimd that a parent project builds from source is not.
+target_link_libraries(kiln INTERFACE xsimd)
+target_include_directories(kiln SYSTEM
+                           INTERFACE "$<BUILD_INTERFACE:$<TARGET_PROPERTY:xsimd,INTERFACE_INCLUDE_DIRECTORIES>>")
+
+if(KILN_BUILD_TESTS OR KILN_BUILD_EXAMPLES OR KILN_BUILD_BENCHMARKS)
+  include(cmake/development.cmake)
+endif()
+if(KILN_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()
+if(KILN_BUILD_EXAMPLES)
+  kiln_add_subdirectories(examples)
+endif()
+if(KILN_BUILD_BENCHMARKS)
+  add_subdirectory(benchmarks)
+endif()

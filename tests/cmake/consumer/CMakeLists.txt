@@ -1,0 +1,22 @@
+# A user's project: kiln must add one interface target to it, and nothing else.
+cmake_minimum_required(VERSION 3.21)
+project(consumer LANGUAGES CXX)
+enable_testing()
+
+add_subdirectory("${KILN_SOURCE}" kiln)
+add_executable(consumer main.cpp)
+target_link_libraries(consumer PRIVATE kiln::kiln)
+target_compile_options(consumer PRIVATE -Wall -Wextra -Wpedantic -Werror)
+
+get_directory_property(targets DIRECTORY "${KILN_SOURCE}" BUILDSYSTEM_TARGETS)
+get_directory_property(folders DIRECTORY "${KILN_SOURCE}" SUBDIRECTORIES)
+get_directory_property(tests DIRECTORY "${KILN_SOURCE}" TESTS)
+if(NOT targets STREQUAL "kiln" OR folders OR tests)
+  message(FATAL_ERROR "kiln added more than its library: ${targets} ${folders} ${tests}")
+endif()
+foreach(property INTERFACE_COMPILE_OPTIONS INTERFACE_COMPILE_DEFINITIONS INTERFACE_LINK_OPTIONS)
+  get_target_property(value kiln::kiln ${property})
+  if(value)
+    message(FATAL_ERROR "kiln::kiln forces ${property}: ${value}")
+  endif()
+endforeach()
