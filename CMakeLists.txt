@@ -16,8 +16,7 @@ add_library(kiln INTERFACE)
 add_library(kiln::kiln ALIAS kiln)
 target_compile_features(kiln INTERFACE cxx_std_20)
 target_include_directories(kiln INTERFACE "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>")
-# Imported targets are SYSTEM already; an xsimd that a parent project builds from source is not.
-target_link_libraries(kiln INTERFACE xsimd)
+# Only xsimd's headers: Debian 12's xsimd target also links an `xtl` that does not exist.
 target_include_directories(kiln SYSTEM
                            INTERFACE "$<BUILD_INTERFACE:$<TARGET_PROPERTY:xsimd,INTERFACE_INCLUDE_DIRECTORIES>>")
 

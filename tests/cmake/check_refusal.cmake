@@ -16,7 +16,7 @@ if(NOT text MATCHES "if REFUSAL == ${REFUSAL} +// expect: ([^\n]+)")
 endif()
 string(STRIP "${CMAKE_MATCH_1}" expected)
 
-string(REGEX MATCHALL " error: " errors "${log}")
+string(REGEX MATCHALL "[0-9]: (fatal )?error: " errors "${log}")
 list(LENGTH errors count)
 if(NOT failed OR count EQUAL 0)
   message(FATAL_ERROR "No compile error, but expected: ${expected}\n${log}")
