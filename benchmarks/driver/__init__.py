@@ -1,0 +1,1 @@
+"""Builds, runs and reports the benchmarks. `scripts/bench` is the way in."""

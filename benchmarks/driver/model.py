@@ -1,0 +1,81 @@
+"""The values that the parts of the driver exchange."""
+
+import csv
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+SUITE_DIR = Path(__file__).resolve().parent.parent / "suite"
+
+
+class BenchError(Exception):
+    """A failure that the user reads as one message."""
+
+
+@dataclass(frozen=True)
+class Layer:
+    """One row of a suite. CMake has validated the fields that the operator lists."""
+
+    suite: str
+    fields: dict[str, str]
+
+    @property
+    def name(self) -> str:
+        return self.fields["name"]
+
+    @property
+    def family(self) -> str:
+        return self.fields["family"]
+
+    @property
+    def key(self) -> str:
+        """What its CMake targets end in."""
+        return f"{self.suite}_{self.name}"
+
+    def number(self, column: str) -> int:
+        return int(self.fields[column])
+
+    def sizes(self, column: str) -> tuple[int, ...]:
+        return tuple(int(size) for size in self.fields[column].split("x"))
+
+
+def read_suite(suite: str) -> list[Layer]:
+    with (SUITE_DIR / f"{suite}.csv").open(newline="", encoding="utf-8") as file:
+        return [Layer(suite, row) for row in csv.DictReader(file)]
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """One way in which a Python peer computes a pass."""
+
+    pass_name: str
+    layout: str
+    run: Callable[[], object]
+
+
+@dataclass(frozen=True)
+class Timing:
+    """The best time of one call. The libraries "limit" and "copy" are yardsticks."""
+
+    pass_name: str
+    library: str
+    layout: str
+    seconds: float
+    detail: str = ""
+
+
+@dataclass(frozen=True)
+class Settings:
+    """As `bench::settings` in support/session.hpp."""
+
+    passes: tuple[str, ...]
+    only: tuple[str, ...]
+    repetitions: int
+    seconds: float
+
+    def wants_library(self, library: str) -> bool:
+        return not self.only or any(item.split("/")[0] == library for item in self.only)
+
+    def wants(self, pass_name: str, library: str, layout: str) -> bool:
+        chosen = not self.only or library in self.only or f"{library}/{layout}" in self.only
+        return chosen and (not self.passes or pass_name in self.passes)
