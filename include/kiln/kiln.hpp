@@ -1,0 +1,4 @@
+// All of kiln that needs no threads, streams or files.
+#pragma once
+
+#include <kiln/tensor.hpp>

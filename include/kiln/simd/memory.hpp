@@ -1,0 +1,145 @@
+// Loads and stores of whole and partial vectors. None needs alignment, and none touches a lane that it leaves out.
+#pragma once
+
+#include <cstdint>
+#include <kiln/core/integer.hpp>
+#include <kiln/simd/vec.hpp>
+
+namespace kiln::detail::inline KILN_DETAIL_TARGET {
+
+template <class V>
+KILN_DETAIL_INLINE V load(const typename V::element* from) {
+#if defined(KILN_DETAIL_XSIMD)
+  if constexpr (V::native) return wrap<V>(batch<typename V::element>::load_unaligned(from));
+#endif
+  V result;
+  __builtin_memcpy(&result.raw, from, sizeof result.raw);
+  return result;
+}
+
+template <class T, int N>
+KILN_DETAIL_INLINE void store(T* to, vec<T, N> v) {
+  if constexpr (vec<T, N>::native) {
+    unwrap(v).store_unaligned(to);
+  } else {
+    __builtin_memcpy(to, &v.raw, sizeof v.raw);
+  }
+}
+
+#if defined(KILN_DETAIL_X86) && KILN_DETAIL_VECTOR_BYTES >= 32
+/// x86 masks its loads and stores by lanes of 4 bytes, so a lane of 8 counts as two.
+template <class V>
+inline constexpr bool has_masked_access = V::bytes >= 16 && sizeof(typename V::element) >= 4;
+
+/// The mask of lanes `begin` to `end`, and the register type that it goes with.
+template <class V>
+struct word_mask {
+  using words = typename register_type<float, V::bytes / 4>::type;
+  static constexpr int per_lane = sizeof(typename V::element) / 4;
+
+#if KILN_DETAIL_VECTOR_BYTES == 64
+  KILN_DETAIL_INLINE static auto of(index_t begin, index_t end) {
+    const unsigned bits = (1U << (end * per_lane)) - (1U << (begin * per_lane));
+    return static_cast<std::conditional_t<V::bytes == 64, __mmask16, __mmask8>>(bits);
+  }
+#else
+  KILN_DETAIL_INLINE static auto of(index_t begin, index_t end) {
+    using indices = typename register_type<std::int32_t, V::bytes / 4>::type;
+    static constexpr std::int32_t ramp[8] = {0, 1, 2, 3, 4, 5, 6, 7};
+    indices word;
+    __builtin_memcpy(&word, ramp, sizeof word);
+    const indices inside =
+        (word >= static_cast<std::int32_t>(begin * per_lane)) & (word < static_cast<std::int32_t>(end * per_lane));
+    return reinterpret_cast<typename register_type<long long, V::bytes / 8>::type>(inside);
+  }
+#endif
+
+  KILN_DETAIL_INLINE static words load(const float* from, index_t begin, index_t end) {
+#if KILN_DETAIL_VECTOR_BYTES == 64
+    if constexpr (V::bytes == 64) return _mm512_maskz_loadu_ps(of(begin, end), from);
+    if constexpr (V::bytes == 32) return _mm256_maskz_loadu_ps(of(begin, end), from);
+    if constexpr (V::bytes == 16) return _mm_maskz_loadu_ps(of(begin, end), from);
+#else
+    if constexpr (V::bytes == 32) return _mm256_maskload_ps(from, of(begin, end));
+    if constexpr (V::bytes == 16) return _mm_maskload_ps(from, of(begin, end));
+#endif
+  }
+
+  KILN_DETAIL_INLINE static void store(float* to, words v, index_t begin, index_t end) {
+#if KILN_DETAIL_VECTOR_BYTES == 64
+    if constexpr (V::bytes == 64) _mm512_mask_storeu_ps(to, of(begin, end), v);
+    if constexpr (V::bytes == 32) _mm256_mask_storeu_ps(to, of(begin, end), v);
+    if constexpr (V::bytes == 16) _mm_mask_storeu_ps(to, of(begin, end), v);
+#else
+    if constexpr (V::bytes == 32) _mm256_maskstore_ps(to, of(begin, end), v);
+    if constexpr (V::bytes == 16) _mm_maskstore_ps(to, of(begin, end), v);
+#endif
+  }
+};
+#else
+template <class V>
+inline constexpr bool has_masked_access = false;
+template <class V>
+struct word_mask;
+#endif
+
+/// `base + offset` for an address that may lie outside the buffer, where pointer arithmetic would be undefined.
+template <class T>
+KILN_DETAIL_INLINE T* displaced(T* base, index_t offset) {
+  const std::uintptr_t address =
+      reinterpret_cast<std::uintptr_t>(base) + static_cast<std::uintptr_t>(offset) * sizeof(T);
+  return reinterpret_cast<T*>(address);  // NOLINT(performance-no-int-to-ptr)
+}
+
+/// Loads lanes `begin` to `end` from `from[begin]` on, and zeroes the others. 0 <= begin <= end <= lanes.
+template <class V>
+KILN_DETAIL_INLINE V load_lanes(const typename V::element* from, index_t begin, index_t end) {
+  if constexpr (has_masked_access<V>) {
+    return {
+        reinterpret_cast<typename V::raw_type>(word_mask<V>::load(reinterpret_cast<const float*>(from), begin, end))};
+  } else if constexpr (V::lanes == 1) {
+    return begin < end ? V{*from} : V{};
+  } else {
+    if (end - begin == V::lanes) return load<V>(from);
+    V result{};
+    for (index_t i = begin; i < end; ++i) result.raw[i] = *displaced(from, i);
+    return result;
+  }
+}
+
+/// Stores lanes `begin` to `end` to `to[begin]` on. 0 <= begin <= end <= lanes.
+template <class T, int N>
+KILN_DETAIL_INLINE void store_lanes(T* to, vec<T, N> v, index_t begin, index_t end) {
+  using V = vec<T, N>;
+  // Before AVX-512, a masked store is far slower than a branch on AMD's processors.
+  if (KILN_DETAIL_VECTOR_BYTES < 64 || !has_masked_access<V>) {
+    if (end - begin == N) return store(to, v);
+  }
+  if constexpr (has_masked_access<V>) {
+    word_mask<V>::store(reinterpret_cast<float*>(to), reinterpret_cast<typename word_mask<V>::words>(v.raw), begin,
+                        end);
+  } else if constexpr (N > 1) {
+    for (index_t i = begin; i < end; ++i) *displaced(to, i) = v.raw[i];
+  }
+}
+
+/// The first `count` lanes. 0 <= count <= lanes.
+template <class V>
+KILN_DETAIL_INLINE V load_first(const typename V::element* from, index_t count) {
+  return load_lanes<V>(from, 0, count);
+}
+
+template <class T, int N>
+KILN_DETAIL_INLINE void store_first(T* to, vec<T, N> v, index_t count) {
+  store_lanes(to, v, 0, count);
+}
+
+/// Stores the lanes that fall within `row[valid]`, for a vector that belongs at `row[at]`, wherever that is.
+template <class T, int N>
+KILN_DETAIL_INLINE void store_clipped(T* row, index_t at, vec<T, N> v, interval valid) {
+  const index_t begin = max(valid.begin - at, 0);
+  const index_t end = min(valid.end - at, N);
+  if (begin < end) store_lanes(displaced(row, at), v, begin, end);
+}
+
+}  // namespace kiln::detail::inline KILN_DETAIL_TARGET
