@@ -1,4 +1,8 @@
-# Tests are found by name; docs/building.md lists the conventions.
+# Tests are found by name, so adding one changes nothing here:
+#   <topic>/*_test.cpp        Catch2 tests, linked into the program <topic>_test
+#   <topic>/*_sweep_test.cpp  the same, and the only ones built when KILN_TEST_SHARE picks a share of the shapes
+#   refusals/<topic>.cpp      blocks `#if REFUSAL == 3  // expect: kiln: some text` that must not compile
+#   README.md, docs/*.md      each ```cpp block is a program that must succeed
 
 option(KILN_TEST_REFUSALS "Run the compile-error tests even with only a share of the shapes" OFF)
 

@@ -7,3 +7,5 @@ add_test(NAME build.consumer
                                  "-Dxsimd_DIR=${xsimd_DIR}" "-DKILN_DEPENDENCY_DIR=${KILN_DEPENDENCY_DIR}"
                                  "-DKILN_DEPENDENCY_SOURCES=installed;upstream" -DKILN_UPSTREAM_MIRROR=file:///nowhere
                  --test-command consumer)
+add_test(NAME build.dependencies
+         COMMAND bash "${CMAKE_CURRENT_LIST_DIR}/dependencies/check.sh" "${CMAKE_COMMAND}" "${CMAKE_GENERATOR}")
