@@ -14,9 +14,12 @@ struct reorder_case {
   kiln::detail::point extent;
   int from;
   int to;
-  bool from_double;
-  bool to_double;
+  int from_type;
+  int to_type;
 };
+
+template <int Index>
+using numbered_type = std::tuple_element_t<Index, std::tuple<float, double, kiln::float16, kiln::bfloat16>>;
 
 /// Every other case goes between channels-first and channels-last, which has the most routes.
 constexpr reorder_case draw(int index) {
@@ -28,31 +31,32 @@ constexpr reorder_case draw(int index) {
               {random.pick({1, 3}), random.pick({1, 2, 5}), random.pick({1, 3, 8, 16, 17, 37})}};
   c.from = static_cast<int>(random.below(index % 2 == 0 ? 2 : test::layout_count));
   c.to = index % 2 == 0 ? 1 - c.from : static_cast<int>(random.below(test::layout_count));
-  c.from_double = random.below(4) == 0;
-  c.to_double = random.below(8) == 0 ? !c.from_double : c.from_double;
+  c.from_type = random.pick({0, 0, 0, 1, 1, 2, 3});
+  c.to_type = random.below(2) == 0 ? random.pick({0, 1, 2, 3}) : c.from_type;
   return c;
 }
 
 template <class From, class To>
 void check_reorder(int seed) {
   INFO("seed " << seed);
-  const test::values x = test::random_values<float>(test::dims_of<From>(3), seed);
+  test::values x = test::random_values<typename From::element>(test::dims_of<From>(3), seed);
   const test::buffer<From> from(x);
   const test::buffer<To> to(3);
   REQUIRE(from.stored() == static_cast<std::size_t>(from.view().size()));
   REQUIRE(kiln::reorder(from.view(), to.view()).ok());
+  for (double& value : x.data) value = static_cast<typename To::element>(value);
   REQUIRE(to.fault(x, 0) == "");
 }
 
 }  // namespace
 
 TEST_CASE("reorder copies every element and nothing else") {
-  test::for_share_of<40>([]<int I>() {
+  test::for_share_of<48>([]<int I>() {
     constexpr reorder_case c = draw(I);
-    using from = kiln::detail::spec_with_extent<std::conditional_t<c.from_double, double, float>,
-                                                test::numbered_layout<c.from, c.axes>, c.axes, c.extent>;
-    using to = kiln::detail::spec_with_extent<std::conditional_t<c.to_double, double, float>,
-                                              test::numbered_layout<c.to, c.axes>, c.axes, c.extent>;
+    using from = kiln::detail::spec_with_extent<numbered_type<c.from_type>, test::numbered_layout<c.from, c.axes>,
+                                                c.axes, c.extent>;
+    using to =
+        kiln::detail::spec_with_extent<numbered_type<c.to_type>, test::numbered_layout<c.to, c.axes>, c.axes, c.extent>;
     check_reorder<from, to>(I);
   });
 }

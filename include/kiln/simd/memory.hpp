@@ -1,8 +1,10 @@
 // Loads and stores of whole and partial vectors. None needs alignment, and none touches a lane that it leaves out.
+// A vector of float may also be loaded from, and stored to, 16-bit floats, which converts it in registers.
 #pragma once
 
 #include <cstdint>
 #include <kiln/core/integer.hpp>
+#include <kiln/simd/convert.hpp>
 #include <kiln/simd/vec.hpp>
 
 namespace kiln::detail::inline KILN_DETAIL_TARGET {
@@ -83,6 +85,42 @@ template <class V>
 struct word_mask;
 #endif
 
+#if defined(KILN_DETAIL_X86) && KILN_DETAIL_VECTOR_BYTES == 64
+/// AVX-512 also masks by bytes, which serves the vectors that narrow elements are widened from.
+template <class V>
+inline constexpr bool has_byte_mask = V::lanes > 1 && V::bytes <= 32 && sizeof(typename V::element) < 4;
+
+template <class V>
+struct byte_mask {
+  KILN_DETAIL_INLINE static auto of(index_t begin, index_t end) {
+    constexpr index_t size = sizeof(typename V::element);
+    const std::uint64_t bits = (std::uint64_t{1} << (end * size)) - (std::uint64_t{1} << (begin * size));
+    return static_cast<std::conditional_t<V::bytes == 32, __mmask32, __mmask16>>(bits);
+  }
+
+  KILN_DETAIL_INLINE static V load(const void* from, index_t begin, index_t end) {
+    if constexpr (V::bytes == 32) {
+      return from_register<V>(_mm256_maskz_loadu_epi8(of(begin, end), from));
+    } else {
+      return from_register<V>(_mm_maskz_loadu_epi8(of(begin, end), from));
+    }
+  }
+
+  KILN_DETAIL_INLINE static void store(void* to, V v, index_t begin, index_t end) {
+    if constexpr (V::bytes == 32) {
+      _mm256_mask_storeu_epi8(to, of(begin, end), to_register(v));
+    } else {
+      _mm_mask_storeu_epi8(to, of(begin, end), to_register(v));
+    }
+  }
+};
+#else
+template <class V>
+inline constexpr bool has_byte_mask = false;
+template <class V>
+struct byte_mask;
+#endif
+
 /// `base + offset` for an address that may lie outside the buffer, where pointer arithmetic would be undefined.
 template <class T>
 KILN_DETAIL_INLINE T* displaced(T* base, index_t offset) {
@@ -97,6 +135,8 @@ KILN_DETAIL_INLINE V load_lanes(const typename V::element* from, index_t begin, 
   if constexpr (has_masked_access<V>) {
     return {
         reinterpret_cast<typename V::raw_type>(word_mask<V>::load(reinterpret_cast<const float*>(from), begin, end))};
+  } else if constexpr (has_byte_mask<V>) {
+    return byte_mask<V>::load(from, begin, end);
   } else if constexpr (V::lanes == 1) {
     return begin < end ? V{*from} : V{};
   } else {
@@ -112,31 +152,54 @@ template <class T, int N>
 KILN_DETAIL_INLINE void store_lanes(T* to, vec<T, N> v, index_t begin, index_t end) {
   using V = vec<T, N>;
   // Before AVX-512, a masked store is far slower than a branch on AMD's processors.
-  if (KILN_DETAIL_VECTOR_BYTES < 64 || !has_masked_access<V>) {
+  if (KILN_DETAIL_VECTOR_BYTES < 64 || !(has_masked_access<V> || has_byte_mask<V>)) {
     if (end - begin == N) return store(to, v);
   }
   if constexpr (has_masked_access<V>) {
     word_mask<V>::store(reinterpret_cast<float*>(to), reinterpret_cast<typename word_mask<V>::words>(v.raw), begin,
                         end);
+  } else if constexpr (has_byte_mask<V>) {
+    byte_mask<V>::store(to, v, begin, end);
   } else if constexpr (N > 1) {
     for (index_t i = begin; i < end; ++i) *displaced(to, i) = v.raw[i];
   }
 }
 
+template <class V, half_element E>
+KILN_DETAIL_INLINE V load(const E* from) {
+  return from_half_bits<E>(load<vec<std::uint16_t, V::lanes>>(reinterpret_cast<const std::uint16_t*>(from)));
+}
+
+template <half_element E, int N>
+KILN_DETAIL_INLINE void store(E* to, vec<float, N> v) {
+  store(reinterpret_cast<std::uint16_t*>(to), to_half_bits<E>(v));
+}
+
+template <class V, half_element E>
+KILN_DETAIL_INLINE V load_lanes(const E* from, index_t begin, index_t end) {
+  using bits = vec<std::uint16_t, V::lanes>;
+  return from_half_bits<E>(load_lanes<bits>(reinterpret_cast<const std::uint16_t*>(from), begin, end));
+}
+
+template <half_element E, int N>
+KILN_DETAIL_INLINE void store_lanes(E* to, vec<float, N> v, index_t begin, index_t end) {
+  store_lanes(reinterpret_cast<std::uint16_t*>(to), to_half_bits<E>(v), begin, end);
+}
+
 /// The first `count` lanes. 0 <= count <= lanes.
-template <class V>
-KILN_DETAIL_INLINE V load_first(const typename V::element* from, index_t count) {
+template <class V, class E>
+KILN_DETAIL_INLINE V load_first(const E* from, index_t count) {
   return load_lanes<V>(from, 0, count);
 }
 
-template <class T, int N>
-KILN_DETAIL_INLINE void store_first(T* to, vec<T, N> v, index_t count) {
+template <class E, class T, int N>
+KILN_DETAIL_INLINE void store_first(E* to, vec<T, N> v, index_t count) {
   store_lanes(to, v, 0, count);
 }
 
 /// Stores the lanes that fall within `row[valid]`, for a vector that belongs at `row[at]`, wherever that is.
-template <class T, int N>
-KILN_DETAIL_INLINE void store_clipped(T* row, index_t at, vec<T, N> v, interval valid) {
+template <class E, class T, int N>
+KILN_DETAIL_INLINE void store_clipped(E* row, index_t at, vec<T, N> v, interval valid) {
   const index_t begin = max(valid.begin - at, 0);
   const index_t end = min(valid.end - at, N);
   if (begin < end) store_lanes(displaced(row, at), v, begin, end);

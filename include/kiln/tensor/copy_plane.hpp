@@ -22,8 +22,8 @@ KILN_DETAIL_INLINE void for_each_full_step(index_t count, F f) {
   for (index_t i = 0; i < count; i += Step) f(min(i, count - Step));
 }
 
-template <class V, class T>
-KILN_DETAIL_INLINE void copy_run(const T* from, T* to, index_t count) {
+template <class V, class F, class T>
+KILN_DETAIL_INLINE void copy_run(const F* from, T* to, index_t count) {
   index_t i = 0;
   KILN_DETAIL_ROLLED
   for (; i + V::lanes <= count; i += V::lanes) store(to + i, load<V>(from + i));
@@ -32,7 +32,7 @@ KILN_DETAIL_INLINE void copy_run(const T* from, T* to, index_t count) {
 
 template <class T>
 KILN_DETAIL_INLINE void zero_run(T* to, index_t count) {
-  using V = vec<T>;
+  using V = vec<std::conditional_t<half_element<T>, float, T>>;
   index_t i = 0;
   KILN_DETAIL_ROLLED
   for (; i + V::lanes <= count; i += V::lanes) store(to + i, V{});
@@ -40,8 +40,8 @@ KILN_DETAIL_INLINE void zero_run(T* to, index_t count) {
 }
 
 /// to[column * ToStride + row] = from[row * FromStride + column], for at most one square of vectors.
-template <class V, index_t FromStride, index_t ToStride, bool Full, class T>
-KILN_DETAIL_INLINE void transpose_square(const T* from, T* to, index_t rows, index_t columns) {
+template <class V, index_t FromStride, index_t ToStride, bool Full, class F, class T>
+KILN_DETAIL_INLINE void transpose_square(const F* from, T* to, index_t rows, index_t columns) {
   V square[V::lanes];
   if constexpr (Full) {
     KILN_DETAIL_UNROLL
@@ -61,8 +61,8 @@ KILN_DETAIL_INLINE void transpose_square(const T* from, T* to, index_t rows, ind
 }
 
 /// The same for any rows and columns.
-template <class V, index_t FromStride, index_t ToStride, class T>
-KILN_DETAIL_INLINE void transpose_plane(const T* from, T* to, index_t rows, index_t columns) {
+template <class V, index_t FromStride, index_t ToStride, class F, class T>
+KILN_DETAIL_INLINE void transpose_plane(const F* from, T* to, index_t rows, index_t columns) {
   constexpr index_t side = V::lanes;
   if (rows >= side && columns >= side) {
     for_each_full_step<side>(rows, [&](index_t r) KILN_DETAIL_LAMBDA_INLINE {
@@ -83,9 +83,9 @@ KILN_DETAIL_INLINE void transpose_plane(const T* from, T* to, index_t rows, inde
 }
 
 /// From `Ways` rows of pixels to pixels of `Ways` channels with nothing between them, or back. pixels >= lanes.
-template <int Ways, index_t RowStride, bool ToRows, class T>
-KILN_DETAIL_INLINE void reweave_plane(const T* from, T* to, index_t pixels) {
-  using V = vec<T>;
+template <int Ways, index_t RowStride, bool ToRows, class F, class T>
+KILN_DETAIL_INLINE void reweave_plane(const F* from, T* to, index_t pixels) {
+  using V = vec<compute_t<T>>;
   for_each_full_step<V::lanes>(pixels, [&](index_t x) KILN_DETAIL_LAMBDA_INLINE {
     V in[Ways];
     V out[Ways];
@@ -109,9 +109,11 @@ constexpr bool suits_reweaving(index_t channels, int lanes) {
 /// Copies `channels` by `pixels` elements, converting their type. channels <= MaxChannels. The planes do not overlap.
 template <plane_strides From, plane_strides To, index_t MaxChannels, class F, class T>
 KILN_DETAIL_INLINE void copy_plane(const F* from, T* to, index_t channels, index_t pixels) {
-  constexpr bool vectors = std::is_same_v<F, T> && floating_element<T> && native_lanes < T >> 1;
-  using wide = vec<T>;
-  using narrow = vec<T, this_machine.lanes_for(MaxChannels, sizeof(T))>;
+  using lane = compute_t<T>;
+  using wide = vec<lane>;
+  using narrow = vec<lane, this_machine.lanes_for(MaxChannels, sizeof(lane))>;
+  constexpr bool vectors =
+      floating_element<F> && floating_element<T> && std::is_same_v<compute_t<F>, lane> && wide::lanes > 1;
 
   if constexpr (vectors && From.pixel == 1 && To.pixel == 1) {
     for (index_t c = 0; c < channels; ++c) copy_run<wide>(from + c * From.channel, to + c * To.channel, pixels);
