@@ -17,8 +17,8 @@ add_library(kiln::kiln ALIAS kiln)
 target_compile_features(kiln INTERFACE cxx_std_20)
 target_include_directories(kiln INTERFACE "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>")
 # Only xsimd's headers: Debian 12's xsimd target also links an `xtl` that does not exist.
-target_include_directories(kiln SYSTEM
-                           INTERFACE "$<BUILD_INTERFACE:$<TARGET_PROPERTY:xsimd,INTERFACE_INCLUDE_DIRECTORIES>>")
+get_target_property(xsimd_headers xsimd INTERFACE_INCLUDE_DIRECTORIES)
+target_include_directories(kiln SYSTEM INTERFACE "$<BUILD_INTERFACE:${xsimd_headers}>")
 
 if(KILN_BUILD_TESTS OR KILN_BUILD_EXAMPLES OR KILN_BUILD_BENCHMARKS)
   include(cmake/development.cmake)
