@@ -27,5 +27,9 @@ target_link_libraries(kiln_bench_headers PRIVATE kiln_bench_support)
 target_precompile_headers(kiln_bench_headers PRIVATE <algorithm> <array> <cmath> <functional> <memory> <ranges> <span>
                                                      <stdexcept> <string> <vector> <xsimd/xsimd.hpp>)
 
+# tests/harness runs this, to show that the harness catches a wrong answer.
+add_executable(disagreement EXCLUDE_FROM_ALL ../tests/harness/disagreement.cpp)
+target_link_libraries(disagreement PRIVATE kiln_bench_support)
+
 include(support/suites.cmake)
 kiln_add_subdirectories(.)

@@ -124,6 +124,7 @@ void session::time(const label& name, const std::function<void()>& run, const st
     state.SetLabel(detail);
     state.counters["share"] = share;
   };
+  // NOLINTNEXTLINE(readability-redundant-string-cstr): Google Benchmark 1.7 takes no std::string.
   benchmark::RegisterBenchmark(full_name(name).c_str(), body)
       ->Iterations(calls)
       ->Repetitions(repetitions)
