@@ -1,4 +1,5 @@
 // All of kiln that needs no threads, streams or files.
 #pragma once
 
+#include <kiln/deconv.hpp>
 #include <kiln/tensor.hpp>

@@ -41,7 +41,7 @@ KILN_DETAIL_INLINE constexpr activation clamp(double low, double high) {
 namespace detail {
 
 /// Whether the slope is finite and the bounds are in order. NaN fails both tests.
-consteval bool is_valid(activation a) {
+constexpr bool is_valid(activation a) {
   constexpr double largest = std::numeric_limits<float>::max();
   return -largest <= a.slope && a.slope <= largest && a.low <= a.high;
 }

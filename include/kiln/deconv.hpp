@@ -1,0 +1,234 @@
+// kiln::deconv: deconvolution, also called transposed convolution, in 1D, 2D and 3D.
+#pragma once
+
+#include <cstddef>
+#include <kiln/deconv/config.hpp>
+#include <kiln/deconv/fold.hpp>
+#include <kiln/deconv/forward.hpp>
+#include <kiln/deconv/pack.hpp>
+#include <kiln/deconv/plan.hpp>
+#include <kiln/exec/executor.hpp>
+#include <kiln/exec/scratch.hpp>
+#include <kiln/tensor.hpp>
+#include <span>
+#include <type_traits>
+
+namespace kiln {
+namespace detail::inline KILN_DETAIL_TARGET {
+
+/// What the kernels know of an operator. It is instantiated, and the plan searched for, only when a plan is needed.
+template <class Op>
+struct deconv_layer {
+  using src_element = typename Op::src::element;
+  using dst_element = typename Op::dst::element;
+  using compute = compute_t<src_element>;
+
+  static constexpr deconv_problem problem = with_unit_axes_first({
+      .geometry = Op::geometry,
+      .src = placement_of<typename Op::src>.strides,
+      .dst = placement_of<typename Op::dst>.strides,
+      .element_bytes = sizeof(compute),
+      .converts_src = !std::is_same_v<src_element, compute>,
+      .converts_dst = !std::is_same_v<dst_element, compute>,
+  });
+  static constexpr ranked_tilings tilings = rank_tilings(problem, this_machine);
+  static constexpr deconv_plan plan = make_plan(problem, tilings, Op::config.variant);
+
+  static constexpr strides src_strides = problem.src;
+  static constexpr strides dst_strides = problem.dst;
+  static constexpr kiln::activation activation = Op::config.activation;
+
+  template <class Weights>
+  using packer_for = packer<deconv_layer, problem.reordered(placement_of<Weights>.strides)>;
+};
+
+constexpr deconv_config with_variant(deconv_config config, int variant) {
+  config.variant = variant;
+  return config;
+}
+
+}  // namespace detail::inline KILN_DETAIL_TARGET
+
+inline namespace KILN_DETAIL_TARGET {
+
+/// Along each axis, with Ci and Co the channels of one group g, and B the padding before:
+///
+///     dst[n, g Co + o, i * stride + k * dilation - B] += src[n, g Ci + c, i] * weights[g Ci + c, o, k]
+///
+/// The bias is added to every output, and the activation comes last. A NaN reaches the outputs that it feeds. A NaN or
+/// infinity may also spoil their neighbours within a kernel, but never another sample. See docs/deconvolution.md.
+template <class Src, deconv_config Config, class DstElement = typename Src::element,
+          class DstLayout = typename Src::layout>
+struct deconv {
+ private:
+  friend detail::operator_access;
+  friend detail::deconv_layer<deconv>;
+
+  static constexpr detail::deconv_geometry geometry =
+      detail::make_geometry(Config, detail::placement_of<Src>.extent, Src::axes);
+  static_assert(sizeof(detail::deconv_rules<geometry.fault>) > 0);
+  static_assert(detail::floating_element<typename Src::element> && detail::floating_element<DstElement>,
+                "kiln: deconv's input and output must have floating-point elements");
+
+  static constexpr detail::point dst_extent = geometry.dst_extent();
+  static constexpr detail::point weights_extent = geometry.weights_extent();
+
+  using layer = detail::deconv_layer<deconv>;
+  using compute = detail::compute_t<typename Src::element>;
+
+ public:
+  using src = Src;
+  using dst = detail::spec_with_extent<DstElement, DstLayout, Src::axes, dst_extent>;
+  /// Input channels, output channels of a group, kernel...: as in PyTorch and ONNX.
+  using weights = detail::spec_with_extent<typename Src::element, channels_first, Src::axes, weights_extent>;
+  using diff_weights = detail::spec_with_extent<compute, channels_first, Src::axes, weights_extent>;
+  using bias = spec<compute, channels_first, 1, dst_extent.c>;
+  /// Opaque, and tied to this operator type, instruction set and release.
+  struct packed : detail::opaque_spec<compute, 1, layer::plan.packed_size()> {};
+
+  static constexpr deconv_config config = Config;
+  static constexpr kiln::algorithm algorithm = kiln::algorithm::direct;
+
+  /// How many different kernels can run forward. Variant 0 is the one that runs by default.
+  static constexpr int variants = layer::tilings.count;
+  template <int Variant>
+  using with_variant = deconv<Src, detail::with_variant(Config, Variant), DstElement, DstLayout>;
+
+  /// Multiplies and adds for one sample, counting every input against every tap.
+  static constexpr double flops = 2.0 * static_cast<double>(detail::saturating_volume(weights_extent)) *
+                                  static_cast<double>(geometry.axes[0].in * geometry.axes[1].in * geometry.axes[2].in);
+
+ private:
+  template <class Weights>
+  struct forward_arguments {
+    const_view<deconv::src> src;
+    const_view<Weights> weights;
+    detail::optional_input<deconv::bias> bias = none;
+    view<deconv::dst> dst;
+    std::span<std::byte> scratch = {};
+  };
+
+  struct fold_arguments {
+    const_view<deconv::weights> weights;
+    detail::optional_input<deconv::bias> bias = none;
+    const_view<deconv::bias> mean;
+    const_view<deconv::bias> variance;
+    detail::optional_input<deconv::bias> scale = none;
+    detail::optional_input<deconv::bias> shift = none;
+    view<deconv::weights> folded_weights;
+    view<deconv::bias> folded_bias;
+    double epsilon = 1e-5;
+    std::span<std::byte> scratch = {};  ///< Never needed.
+  };
+
+ public:
+  /// With plain weights, which it packs into its scratch on every call.
+  template <executor Executor = serial>
+  static status forward(const forward_arguments<weights>& arguments, Executor&& executor = {}) {
+    return run_forward<pass::forward>(arguments, executor);
+  }
+
+  /// With weights from pack().
+  template <executor Executor = serial>
+  static status forward(const forward_arguments<packed>& arguments, Executor&& executor = {}) {
+    return run_forward<pass::forward_packed>(arguments, executor);
+  }
+
+  /// Packs plain weights: a tensor or view of any layout, or a range in the order of `weights`.
+  template <class From>
+  static status pack(const From& from, view<packed> to) {
+    using from_spec = typename decltype(weights_spec<From>())::type;
+    if constexpr (holds_weights<from_spec>()) {
+      const const_view<from_spec> plain = from;
+      if (const status s = detail::validate(detail::input("weights", plain), detail::output("packed", to)); !s.ok())
+        return s;
+      layer::template packer_for<from_spec>::pack_all(plain.data(), to.data());
+    }
+    return {};
+  }
+
+  /// Packs a static_tensor or std::array at compile time. The result can live in read-only memory.
+  template <class From>
+  static consteval static_tensor<packed> pack(const From& from) {
+    using from_spec = typename decltype(weights_spec<From>())::type;
+    static_tensor<packed> result;
+    if constexpr (holds_weights<from_spec>()) {
+      const const_view<from_spec> plain = from;
+      check({detail::fault_of(plain), "weights"});
+      layer::template packer_for<from_spec>::pack_all(plain.data(), result.data());
+    }
+    return result;
+  }
+
+  /// Gives the weights and bias with which this operator also does the inference of a batch normalization, between the
+  /// deconvolution and the activation.
+  template <executor Executor = serial>
+  static status fold_batch_norm(const fold_arguments& a, Executor&& /*unused*/ = {}) {
+    using detail::input, detail::output;
+    if (!(a.epsilon >= 0 && a.epsilon <= std::numeric_limits<double>::max()))
+      return {errc::invalid_argument, "epsilon"};
+    const status s = detail::validate(input("weights", a.weights), input("bias", a.bias), input("mean", a.mean),
+                                      input("variance", a.variance), input("scale", a.scale), input("shift", a.shift),
+                                      output("folded_weights", a.folded_weights), output("folded_bias", a.folded_bias));
+    if (!s.ok()) return s;
+    detail::fold_batch_norm<typename Src::element, compute>(
+        geometry, {a.weights.data(), a.bias.data(), a.mean.data(), a.variance.data(), a.scale.data(), a.shift.data(),
+                   a.folded_weights.data(), a.folded_bias.data(), a.epsilon});
+    return {};
+  }
+
+ private:
+  static constexpr detail::scratch_need scratch_for(detail::pass_tag<pass::forward_packed> /*unused*/) {
+    return {.per_thread = detail::forward_pass<layer>::thread_bytes};
+  }
+  static constexpr detail::scratch_need scratch_for(detail::pass_tag<pass::forward> /*unused*/) {
+    return {.shared = packed::size() * index_t{sizeof(compute)},
+            .per_thread = detail::forward_pass<layer>::thread_bytes};
+  }
+
+  template <class From>
+  static constexpr auto weights_spec() {
+    if constexpr (detail::tensor_like<From>) {
+      return std::type_identity<detail::spec_of<From>>{};
+    } else {
+      return std::type_identity<weights>{};
+    }
+  }
+
+  template <class Spec>
+  static constexpr bool holds_weights() {
+    constexpr bool holds = !detail::opaque<Spec> && !detail::is_dynamic<Spec> && detail::dims_agree<Spec, weights>() &&
+                           std::is_same_v<typename Spec::element, typename Src::element>;
+    static_assert(holds,
+                  "kiln: deconv's pack needs the dims and element of its `weights`: C_in, C_out / groups, kernel...");
+    return holds;
+  }
+
+  template <pass Pass, class Arguments, class Executor>
+  KILN_DETAIL_INLINE static status run_forward(const Arguments& a, Executor& executor) {
+    using detail::input, detail::output;
+    constexpr detail::scratch_need need = scratch_for(detail::pass_tag<Pass>{});
+    detail::scratch_space scratch(a.scratch, need, executor.threads());
+    const status s = detail::validate(input("src", a.src), input("weights", a.weights), input("bias", a.bias),
+                                      output("dst", a.dst), scratch.as_argument());
+    if (!s.ok() || a.src.batch() == 0) return s;
+    if (const status acquired = scratch.acquire(); !acquired.ok()) return acquired;
+
+    const compute* panels = nullptr;
+    if constexpr (Pass == pass::forward) {
+      using packer = typename layer::template packer_for<weights>;
+      compute* const to = scratch.shared<compute>();
+      detail::run_tasks(executor, packer::panel_count, static_cast<double>(packed::size()),
+                        [&](index_t panel, int /*thread*/) { packer::pack_panel(a.weights.data(), to, panel); });
+      panels = to;
+    } else {
+      panels = a.weights.data();
+    }
+    detail::forward_pass<layer>::run({a.src.data(), panels, a.bias.data(), a.dst.data(), a.src.batch()}, scratch,
+                                     executor);
+    return {};
+  }
+};
+
+}  // namespace KILN_DETAIL_TARGET
+}  // namespace kiln

@@ -1,0 +1,135 @@
+// The forward pass on arguments that are known to be good: cutting it into tasks, and running each.
+#pragma once
+
+#include <kiln/deconv/pack.hpp>
+#include <kiln/deconv/staging.hpp>
+#include <kiln/deconv/sweep.hpp>
+#include <kiln/exec/executor.hpp>
+#include <kiln/exec/scratch.hpp>
+#include <new>
+
+namespace kiln::detail::inline KILN_DETAIL_TARGET {
+
+template <class Layer>
+class forward_pass {
+  static constexpr const deconv_plan& plan = Layer::plan;
+  using T = typename Layer::compute;
+  using S = typename Layer::src_element;
+  using D = typename Layer::dst_element;
+
+  // A thread's scratch, in bytes: what its stage holds, the input stage, the output stage, and the bias by column.
+  static constexpr index_t element = sizeof(T);
+  static constexpr index_t src_stage_at = plan.stages_src ? round_up(sizeof(stage_contents), cache_line) : 0;
+  static constexpr index_t dst_stage_at = src_stage_at + plan.src_stage().size * element;
+  static constexpr index_t bias_at = dst_stage_at + plan.dst_stage().size * element;
+
+ public:
+  static constexpr index_t thread_bytes = bias_at + plan.bias_size() * element;
+
+  struct arguments {
+    const S* src;
+    const T* packed;
+    const T* bias;  ///< May be null.
+    D* dst;
+    index_t batch;
+  };
+
+  template <class Executor>
+  KILN_DETAIL_INLINE static void run(const arguments& a, const scratch_space& scratch, Executor& executor) {
+    if constexpr (plan.stages_src) {
+      for (int thread = 0; thread < scratch.threads(); ++thread) new (scratch.of_thread<void>(thread)) stage_contents;
+    }
+    const index_t tasks = ceil_div(a.batch, plan.block_samples) * blocks[0] * blocks[1] * blocks[2] * slices;
+    run_tasks(executor, tasks, plan.slots_per_sample * static_cast<double>(a.batch), [&](index_t task, int thread) {
+      run_task(a, task, thread_bytes > 0 ? scratch.of_thread<std::byte>(thread) : nullptr);
+    });
+  }
+
+ private:
+  static constexpr std::array<index_t, 3> blocks{plan.blocks(0), plan.blocks(1), plan.blocks(2)};
+  static constexpr index_t slices = plan.slices();
+  static constexpr index_t all_outputs = plan.groups * plan.out_channels;
+
+  /// Slices change fastest, so that a thread's consecutive tasks share their inputs.
+  KILN_DETAIL_INLINE static task_box box_of(index_t task, index_t batch) {
+    const auto take = [&](index_t count, index_t size, index_t limit) KILN_DETAIL_LAMBDA_INLINE {
+      const index_t begin = task % count * size;
+      task /= count;
+      return interval{begin, min(begin + size, limit)};
+    };
+    constexpr index_t per_group = plan.slices_per_group();
+    constexpr index_t chunks = plan.chunks();
+    task_box box{};
+    box.chunks = take(per_group, plan.slice_chunks, chunks);
+    box.groups = take(slices / per_group, plan.slice_groups, plan.groups);
+    KILN_DETAIL_UNROLL
+    for (int i = 2; i >= 0; --i) box.positions[i] = take(blocks[i], plan.block[i], plan.axes[i].positions);
+    box.samples = {task * plan.block_samples, min((task + 1) * plan.block_samples, batch)};
+    return box;
+  }
+
+  /// The first output of a task, and their extent.
+  struct output_box {
+    point first;
+    point extent;
+  };
+
+  KILN_DETAIL_INLINE static output_box outputs_of(const task_box& box) {
+    constexpr index_t chunk = plan.chunk_channels();
+    const index_t begin = box.groups.begin * plan.out_channels + box.chunks.begin * chunk;
+    const index_t end = (box.groups.end - 1) * plan.out_channels + min(box.chunks.end * chunk, plan.out_channels);
+    output_box result{{box.samples.begin, begin, {}}, {box.samples.size(), end - begin, {}}};
+    KILN_DETAIL_UNROLL
+    for (int i = 0; i < 3; ++i) {
+      const phased_axis& a = plan.axes[i];
+      const interval all{box.positions[i].begin * a.stride - a.lead, box.positions[i].end * a.stride - a.lead};
+      const interval kept = intersect(all, {0, a.out});
+      result.first.x[i] = kept.begin;
+      result.extent.x[i] = kept.size();
+    }
+    return result;
+  }
+
+  KILN_DETAIL_INLINE static const T* bias_by_column(const T* bias, T* columns) {
+    constexpr index_t used = plan.fold() * plan.out_channels;
+    constexpr index_t size = plan.bias_size();
+    for (index_t i = 0; i < used; i += plan.out_channels) copy_run<vec<T>>(bias, columns + i, plan.out_channels);
+    zero_run(columns + used, size - used);
+    return columns;
+  }
+
+  KILN_DETAIL_NOINLINE static void run_task(const arguments& a, index_t task, [[maybe_unused]] std::byte* scratch) {
+    const task_box box = box_of(task, a.batch);
+    const output_box out = outputs_of(box);
+    typename sweep<Layer>::operands o{{}, a.packed, a.bias, {}, a.batch};
+
+    if constexpr (plan.stages_src) {
+      const interval channels = plan.use == lane_use::depthwise
+                                    ? interval{out.first.c, out.first.c + out.extent.c}
+                                    : interval{box.groups.begin * plan.in_channels, box.groups.end * plan.in_channels};
+      o.src = input_stager<Layer>::fill(a.src, box, channels, reinterpret_cast<T*>(scratch + src_stage_at),
+                                        *std::launder(reinterpret_cast<stage_contents*>(scratch)));
+    } else {
+      o.src = {a.src, 0};
+    }
+    if constexpr (plan.bias_size() > 0) {
+      if (a.bias != nullptr) o.bias = bias_by_column(a.bias + out.first.c, reinterpret_cast<T*>(scratch + bias_at));
+    }
+
+    if constexpr (plan.stages_dst) {
+      constexpr strides layout = plan.dst_stage().layout;
+      o.dst = {reinterpret_cast<T*>(scratch + dst_stage_at), -offset_of(layout, out.first)};
+      sweep<Layer>::run(o, box);
+      store_box<layout, Layer::dst_strides, plan.slice_outputs(), all_outputs>(o.dst.data, {}, a.dst, out.first,
+                                                                               out.extent);
+    } else {
+      o.dst = {a.dst, 0};
+      sweep<Layer>::run(o, box);
+      if (out.first.c + out.extent.c == all_outputs) {
+        zero_unused_lanes<Layer::dst_strides, all_outputs>(a.dst, out.first, out.extent);
+      }
+    }
+  }
+};
+
+}  // namespace kiln::detail::inline KILN_DETAIL_TARGET

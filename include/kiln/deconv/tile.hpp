@@ -1,0 +1,83 @@
+// The types and constants of one layer's register tile, shared by the code that sums it and the code that stores it.
+#pragma once
+
+#include <kiln/deconv/plan.hpp>
+#include <kiln/simd/memory.hpp>
+#include <kiln/simd/vec.hpp>
+
+namespace kiln::detail::inline KILN_DETAIL_TARGET {
+
+/// A tensor, or a stage that holds a box of it: the element at `p` is data[shift + offset_of(strides, p)].
+template <class T>
+struct window {
+  T* data;
+  index_t shift;
+};
+
+/// Where a tile is: its first sample and position, and the group, first channel within it and panel of its columns.
+struct tile_place {
+  index_t n;
+  std::array<index_t, 3> x;
+  index_t group;
+  index_t channel;
+  index_t panel;
+};
+
+struct tile_phase {
+  phase d;
+  phase h;
+  phase w;
+};
+
+template <class Layer>
+struct tile_traits {
+  static constexpr const deconv_plan& plan = Layer::plan;
+  using T = typename Layer::compute;
+  using V = vec<T, plan.lanes>;
+
+  static constexpr int lanes = plan.lanes;
+  static constexpr int points = static_cast<int>(plan.point_count());
+  static constexpr int columns = static_cast<int>(plan.columns);
+  static constexpr index_t width = plan.width();
+  static constexpr index_t fold = plan.fold();
+  static constexpr bool pixel_lanes = plan.pixel_lanes();
+  static constexpr std::array<index_t, 3> span{plan.span(0), plan.span(1), plan.span(2)};
+
+  /// What the kernel reads and writes: a tensor or its stage.
+  static constexpr strides source = plan.src_stage().layout;
+  static constexpr strides target = plan.dst_stage().layout;
+
+  /// Each point's sample and position, from the tile's first.
+  static constexpr std::array<point, points> point_at = [] {
+    std::array<point, points> result{};
+    for (index_t p = 0; p < points; ++p) {
+      const index_t row = p / plan.points[2];
+      const index_t plane = row / plan.points[1];
+      result[p] = {plane / plan.points[0],
+                   0,
+                   {plane % plan.points[0], row % plan.points[1], p % plan.points[2] * plan.point_span(2)}};
+    }
+    return result;
+  }();
+
+  struct sums {
+    V at[points][columns];
+  };
+
+  /// Calls `body(point, column)` for every vector of the tile, unrolled.
+  template <class F>
+  KILN_DETAIL_INLINE static void for_each_sum(F body) {
+    KILN_DETAIL_UNROLL
+    for (int p = 0; p < points; ++p) {
+      KILN_DETAIL_UNROLL
+      for (int j = 0; j < columns; ++j) body(p, j);
+    }
+  }
+};
+
+/// The distance that a displacement covers, which is an offset without the origin.
+KILN_DETAIL_INLINE constexpr index_t distance_of(const strides& s, const point& p) {
+  return offset_of(s, p) - s.origin;
+}
+
+}  // namespace kiln::detail::inline KILN_DETAIL_TARGET

@@ -1,0 +1,104 @@
+// Runs an operator on guarded, poisoned buffers, with plain and packed weights, on one thread and on several.
+#pragma once
+
+#include <deconv/reference.hpp>
+#include <kiln/deconv.hpp>
+#include <support/buffer.hpp>
+#include <support/catch.hpp>
+#include <support/executors.hpp>
+
+namespace test {
+
+/// The accuracy that kiln promises, relative to the largest result before the activation.
+template <class T>
+inline constexpr double tolerance = std::is_same_v<T, double>          ? 1e-12
+                                    : std::is_same_v<T, float>         ? 2e-5
+                                    : std::is_same_v<T, kiln::float16> ? 1e-3
+                                                                       : 8e-3;
+
+// Catch2's macros are slow to compile, so they stay out of the templates.
+inline void require_ok(kiln::status s) {
+  INFO(s.argument << ": " << s.message());
+  REQUIRE(s.ok());
+}
+inline void require_no_fault(const std::string& fault) {
+  REQUIRE(fault == "");
+}  // NOLINT(readability-container-size-empty)
+inline void require_that(bool holds, const char* what) {
+  INFO(what);
+  REQUIRE(holds);
+}
+
+template <class Op>
+class deconv_harness {
+ public:
+  /// `bias` may be null. Guard pages lie after the buffers or before them, by `side`.
+  deconv_harness(const values& x, const values& w, const values* bias,
+                 guarded_bytes::guard side = guarded_bytes::guard::after)
+      : src(x, side), weights(w, side), bias_(1, side), dst(x.dims[0], side), has_bias_(bias != nullptr), side_(side) {
+    if (has_bias_) bias_.assign(*bias);
+  }
+
+  /// Leaves the result in `dst`, and requires that every way to call forward gives the same bits.
+  void run() {
+    run<kiln::pass::forward>(weights.view(), 1);
+    const std::vector<std::byte> first = dst.bits();
+
+    const guarded_bytes memory(Op::packed::size() * sizeof(typename Op::packed::element), side_);
+    const kiln::view<typename Op::packed> packed(reinterpret_cast<typename Op::packed::element*>(memory.span().data()));
+    require_ok(Op::pack(weights.view(), packed));
+    require_that(memory.margins_intact(), "pack stays inside its output");
+    run<kiln::pass::forward_packed>(packed, 3);
+    require_that(dst.bits() == first, "packed weights on three threads give the same bits");
+  }
+
+  buffer<typename Op::src> src;
+  buffer<typename Op::weights> weights;
+
+ private:
+  buffer<typename Op::bias> bias_;
+
+ public:
+  buffer<typename Op::dst> dst;
+
+ private:
+  template <kiln::pass Pass, class Weights>
+  void run(Weights given, int threads) {
+    dst.poison();
+    const guarded_bytes scratch(kiln::scratch_bytes<Op, Pass>(threads));
+    using optional_bias = kiln::detail::optional_input<typename Op::bias>;
+    require_ok(Op::forward({.src = src.view(),
+                            .weights = given,
+                            .bias = has_bias_ ? optional_bias(bias_.view()) : optional_bias(kiln::none),
+                            .dst = dst.view(),
+                            .scratch = scratch.span()},
+                           reversed_threads{threads}));
+    require_that(scratch.margins_intact(), "forward stays inside its scratch");
+  }
+
+  bool has_bias_;
+  guarded_bytes::guard side_;
+};
+
+/// Compares every output with the reference, on seeded data around `mean`.
+template <class Op>
+void check_against_reference(int seed, index_t batch = 3, double mean = 0) {
+  using element = typename Op::src::element;
+  const values x = random_values<element>(dims_of<typename Op::src>(batch), seed, 1, mean);
+  const values w = random_values<element>(dims_of<typename Op::weights>(), seed + 1000, 1, mean);
+  const values b = random_values<float>(dims_of<typename Op::bias>(), seed + 2000);
+  const values* const bias = seed % 4 == 3 ? nullptr : &b;
+
+  values wanted = reference_deconv(x, w, bias, Op::config, Op::src::axes);
+  const double allowed =
+      wanted.largest() * std::max(tolerance<typename Op::dst::element>, tolerance<typename Op::bias::element>);
+  for (double& y : wanted.data) y = activated(y, Op::config.activation);
+
+  for (const auto side : {guarded_bytes::guard::after, guarded_bytes::guard::before}) {
+    deconv_harness<Op> harness(x, w, bias, side);
+    harness.run();
+    require_no_fault(harness.dst.fault(wanted, allowed));
+  }
+}
+
+}  // namespace test
