@@ -88,6 +88,8 @@ def _measure(options: argparse.Namespace, layers: Sequence[Layer]) -> None:
             name = f"{item.pass_name}/{item.library}/{item.layout}"
             print(f"  {name:<44}{report.microseconds(item):>9} us  {item.detail}", file=sys.stderr)
 
+    if all(item.library in ("limit", "copy") for _, timings in results for item in timings):
+        raise BenchError(f"nothing that is installed matches --only {','.join(settings.only)}")
     print(f"{report.heading(facts, peak, settings.repetitions)}\n\n{report.tables(results)}")
     if options.json:
         records = [

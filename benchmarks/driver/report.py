@@ -152,7 +152,7 @@ def processor() -> str:
 
 
 def heading(facts: dict[str, str], peak_flops: float, repetitions: int) -> str:
-    peak = f", FMA peak {peak_flops * 1e-9:.0f} GFLOP/s" if peak_flops else ""
+    peak = f", FMA peak up to {peak_flops * 1e-9:.0f} GFLOP/s" if peak_flops else ""
     peers = ", ".join(f"{title} {facts[peer]}" for peer, title in PEERS.items() if peer in facts) or "none"
     cap = os.environ.get("ONEDNN_MAX_CPU_ISA")
     return (
