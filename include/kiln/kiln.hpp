@@ -2,4 +2,5 @@
 #pragma once
 
 #include <kiln/deconv.hpp>
+#include <kiln/pool.hpp>
 #include <kiln/tensor.hpp>

@@ -1,0 +1,172 @@
+// Cutting a pass into tasks, by shape alone. Each task owns a box of the tensor that the pass writes.
+#pragma once
+
+#include <kiln/pool/plan.hpp>
+
+namespace kiln::detail {
+
+enum class pool_walk {
+  reduce,  ///< Each output reads its window.
+  gather,  ///< Each input reads the windows that cover it.
+  refind,  ///< As gather, after searching those windows again.
+};
+
+struct pool_box {
+  point at;
+  point extent;
+
+  [[nodiscard]] KILN_DETAIL_INLINE constexpr interval along(std::size_t axis) const {
+    return {at.x[axis], at.x[axis] + extent.x[axis]};
+  }
+  KILN_DETAIL_INLINE constexpr void set(std::size_t axis, interval range) {
+    at.x[axis] = range.begin;
+    extent.x[axis] = range.size();
+  }
+  [[nodiscard]] KILN_DETAIL_INLINE constexpr bool empty() const {
+    return extent.x[0] <= 0 || extent.x[1] <= 0 || extent.x[2] <= 0;
+  }
+};
+
+struct pool_tiling {
+  point whole;   ///< The tensor that is cut.
+  point step;    ///< From one box to the next.
+  point pieces;  ///< Within one group of `step.n` samples.
+  point src;     ///< The most that a task touches of tensors of the spec `src`,
+  point dst;     ///< and of the spec `dst`.
+
+  [[nodiscard]] KILN_DETAIL_INLINE constexpr index_t tasks(index_t batch) const {
+    return ceil_div(batch, step.n) * pieces.c * pieces.x[0] * pieces.x[1] * pieces.x[2];
+  }
+
+  [[nodiscard]] KILN_DETAIL_INLINE constexpr pool_box box(index_t task, index_t batch) const {
+    pool_box result{};
+    KILN_DETAIL_UNROLL
+    for (std::size_t axis = 2; axis < 3; --axis) {
+      const index_t begin = task % pieces.x[axis] * step.x[axis];
+      result.set(axis, {begin, min(begin + step.x[axis], whole.x[axis])});
+      task /= pieces.x[axis];
+    }
+    result.at.c = task % pieces.c * step.c;
+    result.extent.c = task % pieces.c == pieces.c - 1 ? whole.c - result.at.c : step.c;
+    result.at.n = task / pieces.c * step.n;
+    result.extent.n = min(step.n, batch - result.at.n);
+    return result;
+  }
+};
+
+constexpr double volume(const point& p) {
+  double result = static_cast<double>(p.n) * static_cast<double>(p.c);
+  for (const index_t size : p.x) result *= static_cast<double>(size);
+  return result;
+}
+
+/// Finds the tiling of one walk, by halving a box along whichever axis costs least.
+class pool_cutter {
+ public:
+  constexpr pool_cutter(const pool_geometry& g, const pool_plan& plan, pool_walk walk, bool channels_inside,
+                        index_t lane_bytes)
+      : g_(g), plan_(plan), walk_(walk), channels_inside_(channels_inside), lane_bytes_(lane_bytes) {}
+
+  [[nodiscard]] constexpr pool_tiling cut() const {
+    point step = whole();
+    step.c = round_up(step.c, channel_unit());
+    step.x[2] = round_up(step.x[2], pixel_unit());
+    pool_tiling best = with_step(step);
+    if (work(best) < least_work()) {
+      const auto samples = static_cast<index_t>(least_work() / work(best));
+      step.n = g_.batch == dynamic ? samples : ceil_div(g_.batch, ceil_div(g_.batch, samples));
+      best = with_step(step);
+    }
+    while (too_large(best) || (best.tasks(max(g_.batch, 1)) < enough_tasks && work(best) >= 2 * least_work())) {
+      const pool_tiling next = halve(best);
+      if (volume(next.step) == volume(best.step)) break;
+      best = next;
+    }
+    return best;
+  }
+
+ private:
+  static constexpr index_t enough_tasks = 64;
+
+  [[nodiscard]] constexpr point whole() const { return walk_ == pool_walk::reduce ? g_.outputs(1) : g_.inputs(1); }
+  [[nodiscard]] constexpr index_t channel_unit() const { return plan_.run > 0 ? plan_.run : plan_.lanes; }
+  [[nodiscard]] constexpr index_t pixel_unit() const {
+    return plan_.pixels() * (walk_ == pool_walk::reduce ? 1 : plan_.phases(g_.x[2]));
+  }
+
+  /// Whether what neighbouring boxes share is copied or searched twice, rather than only read twice.
+  [[nodiscard]] constexpr bool repeats_work() const {
+    return plan_.stage_src || plan_.stage_dst || walk_ == pool_walk::refind;
+  }
+
+  /// In elements moved. A smaller task would not repay its setting up.
+  [[nodiscard]] constexpr double least_work() const { return repeats_work() ? 32768 : 16384; }
+  [[nodiscard]] constexpr double work(const pool_tiling& t) const {
+    const double taps = volume(t.step) / volume(whole()) * volume(g_.outputs(1));
+    return volume(t.src) + volume(t.dst) + taps * static_cast<double>(g_.cells()) / 4;
+  }
+
+  [[nodiscard]] constexpr bool too_large(const pool_tiling& t) const {
+    const auto exceeds = [&](const point& p, index_t bytes) {
+      return volume(p) * static_cast<double>(lane_bytes_) > static_cast<double>(bytes);
+    };
+    // Even without a tile, what a box reads more than once should stay in the cache.
+    return exceeds(t.src, plan_.stage_src ? pool_tile_bytes : 8 * pool_tile_bytes) ||
+           exceeds(t.dst, plan_.stage_dst ? pool_tile_bytes : 8 * pool_tile_bytes);
+  }
+
+  [[nodiscard]] constexpr pool_tiling with_step(const point& step) const {
+    pool_tiling t{.whole = whole(), .step = step, .pieces = step, .src = step, .dst = step};
+    // A last vector that moves back must not reach into another task's channels, so a short rest joins the last box.
+    t.pieces.c = plan_.run > 0 ? ceil_div(g_.channels, step.c) : max(g_.channels - plan_.lanes, 0) / step.c + 1;
+    t.src.c = t.dst.c = round_up(max(step.c, g_.channels - (t.pieces.c - 1) * step.c), channel_unit());
+    for (std::size_t i = 0; i < 3; ++i) {
+      t.pieces.x[i] = ceil_div(t.whole.x[i], step.x[i]);
+      if (walk_ != pool_walk::reduce) t.dst.x[i] = g_.x[i].most_outputs(step.x[i]);
+      if (walk_ == pool_walk::reduce) t.src.x[i] = g_.x[i].most_inputs(step.x[i]);
+      if (walk_ == pool_walk::refind) t.src.x[i] = max(g_.x[i].most_inputs(t.dst.x[i]), step.x[i]);
+    }
+    if (walk_ == pool_walk::refind) t.dst.x[2] += plan_.pixels() - 1;  // A search starts at a whole vector.
+    return t;
+  }
+
+  /// All that the tasks touch, made dearer where it lies in short stretches of memory.
+  [[nodiscard]] constexpr double cost(const pool_tiling& t) const {
+    auto stretch = static_cast<double>(channels_inside_ ? t.step.c : max(plan_.run, 1));
+    bool unbroken = !channels_inside_ || t.pieces.c == 1;
+    double shared = 1;
+    for (std::size_t i = 2; i < 3; --i) {
+      const bool reduces = walk_ == pool_walk::reduce;
+      const pool_axis& a = g_.x[i];
+      const index_t inputs = reduces ? t.step.x[i] * a.stride : t.step.x[i];
+      const index_t rim = t.pieces.x[i] > 1 ? max(a.extent() - a.stride, 0) : 0;
+      shared *= 1 + static_cast<double>(rim) / static_cast<double>(inputs);
+      if (unbroken) stretch *= static_cast<double>(inputs);
+      unbroken = unbroken && t.pieces.x[i] == 1;
+    }
+    return (repeats_work() ? shared : 7 + shared) * (unbroken ? 1 : 1 + (repeats_work() ? 16 : 256) / stretch);
+  }
+
+  [[nodiscard]] constexpr pool_tiling halve(const pool_tiling& t) const {
+    pool_tiling best = t;
+    if (t.step.n > 1) return with_step({ceil_div(t.step.n, 2), t.step.c, t.step.x});
+    for (std::size_t axis = 0; axis < 4; ++axis) {
+      point step = t.step;
+      index_t& size = axis == 0 ? step.c : step.x[axis - 1];
+      const index_t unit = axis == 0 ? channel_unit() : axis == 3 ? pixel_unit() : 1;
+      if (size == unit) continue;
+      size = ceil_div(size / unit, 2) * unit;
+      const pool_tiling next = with_step(step);
+      if (volume(best.step) == volume(t.step) || cost(next) < cost(best)) best = next;
+    }
+    return best;
+  }
+
+  pool_geometry g_;
+  pool_plan plan_;
+  pool_walk walk_;
+  bool channels_inside_;
+  index_t lane_bytes_;
+};
+
+}  // namespace kiln::detail
