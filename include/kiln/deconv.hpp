@@ -32,7 +32,7 @@ struct deconv_layer {
       .converts_dst = !std::is_same_v<dst_element, compute>,
   });
   static constexpr ranked_tilings tilings = rank_tilings(problem, this_machine);
-  static constexpr deconv_plan plan = make_plan(problem, tilings, Op::config.variant);
+  static constexpr deconv_plan plan = make_plan(problem, this_machine, tilings, Op::config.variant);
 
   static constexpr strides src_strides = problem.src;
   static constexpr strides dst_strides = problem.dst;

@@ -31,7 +31,7 @@ class epilogue : tile_traits<Layer> {
 
     if (count == usual && is_inside(first, batch, plan.axes[2].fold)) {
       tile::for_each_sum([&](int p, int j) KILN_DETAIL_LAMBDA_INLINE {
-        T* const to = dst.data + offset + distance_of(target, output_step(p, j * lanes));
+        T* const to = dst.data + offset + vector_offset(p, j);
         store_first(to, finish(s.at[p][j]), min(usual - j * lanes, lanes));
       });
     } else {
@@ -69,6 +69,16 @@ class epilogue : tile_traits<Layer> {
     }
   }
 
+  /// Asks for the same outputs before they are summed. Stores that miss the cache would fill the store queue, and stall
+  /// the next tile.
+  KILN_DETAIL_INLINE static void prefetch_channels(window<T> dst, const tile_place& at, const tile_phase& f) {
+    const point first = first_output(at, f.d.output, f.h.output, f.w.output);
+    T* const to = concealed(displaced(dst.data, dst.shift + offset_of(target, first) + at.panel * width));
+    tile::for_each_sum([&](int p, int j) KILN_DETAIL_LAMBDA_INLINE {
+      if (j * V::bytes % 64 == 0) __builtin_prefetch(displaced(to, vector_offset(p, j)), 1);
+    });
+  }
+
  private:
   /// A row of outputs weaves `ways` vectors together, and a tile's columns make `rows` such rows.
   static constexpr int ways = static_cast<int>(plan.axes[2].stride);
@@ -87,6 +97,12 @@ class epilogue : tile_traits<Layer> {
     const point& at = point_at[p];
     return {
         at.n, channel, {at.x[0] * plan.axes[0].stride, at.x[1] * plan.axes[1].stride, at.x[2] * plan.axes[2].stride}};
+  }
+
+  /// From a tile's first output to a vector of channels. The columns of folded phases are one run in memory.
+  KILN_DETAIL_INLINE static index_t vector_offset(int p, int j) {
+    return fold > 1 ? distance_of(target, output_step(p, 0)) + j * lanes
+                    : distance_of(target, output_step(p, j * lanes));
   }
 
   KILN_DETAIL_INLINE static point row_step(int p, int row) {
@@ -137,7 +153,7 @@ class epilogue : tile_traits<Layer> {
       }
       KILN_DETAIL_UNROLL
       for (int j = 0; j < columns; ++j) {
-        T* const vector = displaced(to, distance_of(target, output_step(p, j * lanes)));
+        T* const vector = displaced(to, vector_offset(p, j));
         store_clipped(vector, 0, finish(s.at[p][j]), {valid.begin - j * lanes, valid.end - j * lanes});
       }
     }

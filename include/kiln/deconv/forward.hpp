@@ -6,6 +6,7 @@
 #include <kiln/deconv/sweep.hpp>
 #include <kiln/exec/executor.hpp>
 #include <kiln/exec/scratch.hpp>
+#include <kiln/tensor/prefetch.hpp>
 #include <new>
 
 namespace kiln::detail::inline KILN_DETAIL_TARGET {
@@ -90,6 +91,15 @@ class forward_pass {
     return result;
   }
 
+  /// The input channels of a task.
+  KILN_DETAIL_INLINE static interval inputs_of(const task_box& box) {
+    if constexpr (plan.use == lane_use::depthwise) {
+      constexpr index_t chunk = plan.chunk_channels();
+      return {box.chunks.begin * chunk, min(box.chunks.end * chunk, plan.out_channels)};
+    }
+    return {box.groups.begin * plan.in_channels, box.groups.end * plan.in_channels};
+  }
+
   KILN_DETAIL_INLINE static const T* bias_by_column(const T* bias, T* columns) {
     constexpr index_t used = plan.fold() * plan.out_channels;
     constexpr index_t size = plan.bias_size();
@@ -98,16 +108,42 @@ class forward_pass {
     return columns;
   }
 
+  /// The size of the box that a task reads.
+  static constexpr point src_extent = [] {
+    point extent{plan.block_samples, min(plan.slice_inputs(), plan.problem.geometry.src_extent().c), {}};
+    for (int i = 0; i < 3; ++i) extent.x[i] = min(plan.block[i] + plan.axes[i].halo, plan.axes[i].in);
+    return extent;
+  }();
+  static constexpr point dst_extent = plan.dst_box();
+
+  /// Gives the function that, called at every step of a task, fetches the inputs and outputs of the tasks after it.
+  KILN_DETAIL_INLINE static auto look_ahead(const arguments& a, index_t task) {
+    using src_fetcher = box_prefetcher<S, Layer::src_strides, src_extent>;
+    using dst_fetcher = box_prefetcher<D, Layer::dst_strides, dst_extent>;
+    // The slices of a group read the same inputs, and each fetches its share of the next ones.
+    constexpr index_t sharers = plan.use == lane_use::depthwise ? 1 : plan.slices_per_group();
+    constexpr index_t steps = plan.task_steps();
+    constexpr index_t src_rate = ceil_div(src_fetcher::lines, sharers * steps);
+    constexpr index_t dst_rate = ceil_div(dst_fetcher::lines, steps);
+
+    const task_box next = box_of(task - task % sharers + sharers, a.batch);
+    point first{next.samples.begin, inputs_of(next).begin, {}};
+    for (int i = 0; i < 3; ++i) first.x[i] = max(next.positions[i].begin + plan.axes[i].highest - plan.axes[i].halo, 0);
+    return
+        [src = src_fetcher(a.src, first, task % sharers * src_rate * steps),
+         dst = dst_fetcher(a.dst, outputs_of(box_of(task + 1, a.batch)).first, 0)]() mutable KILN_DETAIL_LAMBDA_INLINE {
+          if constexpr (plan.prefetches_src) src.fetch(src_rate);
+          if constexpr (plan.prefetches_dst) dst.fetch(dst_rate);
+        };
+  }
+
   KILN_DETAIL_NOINLINE static void run_task(const arguments& a, index_t task, [[maybe_unused]] std::byte* scratch) {
     const task_box box = box_of(task, a.batch);
     const output_box out = outputs_of(box);
     typename sweep<Layer>::operands o{{}, a.packed, a.bias, {}, a.batch};
 
     if constexpr (plan.stages_src) {
-      const interval channels = plan.use == lane_use::depthwise
-                                    ? interval{out.first.c, out.first.c + out.extent.c}
-                                    : interval{box.groups.begin * plan.in_channels, box.groups.end * plan.in_channels};
-      o.src = input_stager<Layer>::fill(a.src, box, channels, reinterpret_cast<T*>(scratch + src_stage_at),
+      o.src = input_stager<Layer>::fill(a.src, box, inputs_of(box), reinterpret_cast<T*>(scratch + src_stage_at),
                                         *std::launder(reinterpret_cast<stage_contents*>(scratch)));
     } else {
       o.src = {a.src, 0};
@@ -119,12 +155,12 @@ class forward_pass {
     if constexpr (plan.stages_dst) {
       constexpr strides layout = plan.dst_stage().layout;
       o.dst = {reinterpret_cast<T*>(scratch + dst_stage_at), -offset_of(layout, out.first)};
-      sweep<Layer>::run(o, box);
+      sweep<Layer>::run(o, box, look_ahead(a, task));
       store_box<layout, Layer::dst_strides, plan.slice_outputs(), all_outputs>(o.dst.data, {}, a.dst, out.first,
                                                                                out.extent);
     } else {
       o.dst = {a.dst, 0};
-      sweep<Layer>::run(o, box);
+      sweep<Layer>::run(o, box, look_ahead(a, task));
       if (out.first.c + out.extent.c == all_outputs) {
         zero_unused_lanes<Layer::dst_strides, all_outputs>(a.dst, out.first, out.extent);
       }

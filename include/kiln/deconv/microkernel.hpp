@@ -21,79 +21,116 @@ class microkernel : tile_traits<Layer> {
   using typename tile::V;
 
  public:
-  /// Adds the products of one phase to `total`. `panel` is the start of the tile's panel. While it works it prefetches
-  /// from `ahead` on, and moves that along.
+  /// Adds the products of one phase to `total`. `panel` is the start of the tile's panel. `Edge` must be set unless
+  /// is_interior(). While it works it prefetches from `ahead` on, and moves that along.
+  template <bool Edge>
   KILN_DETAIL_INLINE static void accumulate(sums& total, window<const T> src, index_t batch, const T* panel,
                                             const tile_place& at, const tile_phase& f, const T*& ahead) {
-    const interval taps_d = plan.axes[0].live_taps(f.d, at.x[0], span[0]);
-    const interval taps_h = plan.axes[1].live_taps(f.h, at.x[1], span[1]);
-    const interval taps_w = plan.axes[2].live_taps(f.w, at.x[2], span[2]);
+    const interval taps_d = live_taps<0>(f.d, at);
+    const interval taps_h = live_taps<1>(f.h, at);
+    const interval taps_w = live_taps<2>(f.w, at);
+    if (taps_d.empty() || taps_h.empty() || taps_w.empty()) return;
+
     const point first{at.n,
                       depthwise ? at.channel : at.group * channels,
                       {at.x[0] + f.d.input, at.x[1] + f.h.input, at.x[2] + f.w.input}};
     const index_t start = src.shift + offset_of(source, first);
     const T* const weights = panel + taps_before(plan.axes, f.d, f.h, f.w) * channels * width;
-    const bool whole =
-        !(ragged_batch && at.n + plan.samples > batch) && !(ragged_lanes && at.channel + width > plan.out_channels);
 
+    // One flat loop over segments and taps. Given a nest, compilers shuffle the sums between its levels, and spill.
+    index_t c = 0;
+    index_t d = taps_d.begin;
+    index_t h = taps_h.begin;
+    index_t w = taps_w.begin;
+    index_t left = concealed(segments * taps_d.size() * taps_h.size() * taps_w.size());
     [[maybe_unused]] long_sum outer;
-    KILN_DETAIL_ROLLED
-    for (index_t d = taps_d.begin; d < taps_d.end; ++d) {
-      KILN_DETAIL_ROLLED
-      for (index_t h = taps_h.begin; h < taps_h.end; ++h) {
-        KILN_DETAIL_ROLLED
-        for (index_t w = taps_w.begin; w < taps_w.end; ++w) {
-          const point input{first.n,
-                            first.c,
-                            {first.x[0] - d * plan.axes[0].step, first.x[1] - h * plan.axes[1].step,
-                             first.x[2] - w * plan.axes[2].step}};
-          const index_t offset = start - d * tap_stride[0] - h * tap_stride[1] - w * tap_stride[2];
-          const T* const tap = weights + ((d * f.h.taps + h) * f.w.taps + w) * channels * width;
-          const bool inside = whole && is_inside<0>(input) && is_inside<1>(input) && is_inside<2>(input);
-          KILN_DETAIL_ROLLED
-          for (index_t c = 0; c < channels; c += segment) {
-            const index_t count = channels % segment == 0 ? segment : min(segment, channels - c);
-            const index_t from = offset + distance_of(source, {0, c, {}});
-            if (inside) {
-              multiply(total, inner_inputs{src.data + from}, tap + c * width, count, ahead);
-            } else if constexpr (has_edges) {
-              multiply(total, edge_inputs(src.data, from, input, batch), tap + c * width, count, ahead);
-            }
-            if constexpr (is_long) outer.count(total, count);
-          }
-        }
+    do {
+      const index_t count = channels % segment == 0 ? segment : min(segment, channels - c);
+      const index_t offset =
+          start + distance_of(source, {0, c, {}}) - d * tap_stride[0] - h * tap_stride[1] - w * tap_stride[2];
+      const T* const row = weights + (((d * f.h.taps + h) * f.w.taps + w) * channels + c) * width;
+      if constexpr (Edge) {
+        const point input{first.n,
+                          first.c,
+                          {first.x[0] - d * plan.axes[0].step, first.x[1] - h * plan.axes[1].step,
+                           first.x[2] - w * plan.axes[2].step}};
+        multiply(total, edge_inputs(src.data, offset, input, batch), row, count, ahead);
+      } else {
+        multiply(total, inner_inputs{concealed(src.data + offset)}, row, count, ahead);
       }
-    }
+      if constexpr (is_long) outer.count(total, count);
+
+      if (wraps<2>(w, taps_w) && wraps<1>(h, taps_h) && wraps<0>(d, taps_d) && segments > 1) c += segment;
+    } while (--left > 0);
     if constexpr (is_long) outer.finish(total);
   }
 
-  /// How far accumulate() moves `ahead` for each input channel: one sweep of a block fetches the next sweep's weights.
-  static constexpr index_t prefetch_step = plan.weights_stay ? ceil_div(width, plan.block_tiles()) : 0;
+  /// Whether all the points of a tile read real inputs, for every live tap of every phase.
+  KILN_DETAIL_INLINE static bool is_interior(const tile_place& at, index_t batch) {
+    const auto along = [&]<int Axis>(std::integral_constant<int, Axis>) KILN_DETAIL_LAMBDA_INLINE {
+      constexpr phased_axis a = plan.axes[Axis];
+      return !ragged<Axis> || (at.x[Axis] + a.highest >= a.halo && at.x[Axis] + a.highest + span[Axis] <= a.in);
+    };
+    return !(ragged_batch && at.n + plan.samples > batch) &&
+           !(ragged_lanes && at.channel + width > plan.out_channels) && along(std::integral_constant<int, 0>{}) &&
+           along(std::integral_constant<int, 1>{}) && along(std::integral_constant<int, 2>{});
+  }
 
  private:
   static constexpr bool depthwise = plan.use == lane_use::depthwise;
   static constexpr index_t channels = plan.in_channels;
 
-  /// Input channels are walked in segments, within which they lie `channel_stride` apart.
-  static constexpr index_t segment = min(channels, source.block > 1 ? source.block : 1024);
+  /// Input channels are walked in segments, within which they lie `channel_stride` apart. Neighbouring taps of a tile
+  /// of pixels read the same cache lines, so its segments are short enough to keep those in the first cache.
+  static constexpr index_t longest_segment = source.block > 1                                    ? source.block
+                                             : tile::pixel_lanes&& plan.longest_sum() > channels ? 16
+                                                                                                 : 1024;
+  static constexpr index_t segments = ceil_div(channels, longest_segment);
+  static constexpr index_t segment = source.block > 1 ? min(channels, source.block) : ceil_div(channels, segments);
   static constexpr index_t channel_stride = source.block > 1 ? 1 : source.channel;
 
   static constexpr std::array<index_t, 3> tap_stride{plan.source_step(0) * source.spatial[0],
                                                      plan.source_step(1) * source.spatial[1],
                                                      plan.source_step(2) * source.spatial[2]};
 
+  /// How far `ahead` moves for each input channel: one sweep of a block fetches the next sweep's weights.
+  static constexpr index_t prefetch_step = plan.weights_stay ? ceil_div(width, plan.block_tiles()) : 0;
+
+  // The ways in which a tile can reach beyond the input.
   static constexpr index_t fixed_batch = plan.problem.geometry.batch;
   static constexpr bool ragged_batch = !plan.stages_src && plan.samples > 1 &&
                                        (fixed_batch == dynamic || fixed_batch % plan.samples != 0);
   static constexpr bool ragged_lanes = !plan.stages_src && depthwise && plan.out_channels % width != 0;
   template <int Axis>
   static constexpr bool ragged = !plan.stages_src && plan.straddles(Axis);
+
+ public:
   static constexpr bool has_edges = ragged_batch || ragged_lanes || ragged<0> || ragged<1> || ragged<2>;
 
-  /// Whether all `count` inputs from `p` on along an axis are real.
+ private:
   template <int Axis>
-  KILN_DETAIL_INLINE static bool is_inside(const point& p, index_t count = span[Axis]) {
-    return !ragged<Axis> || (p.x[Axis] >= 0 && p.x[Axis] + count <= plan.axes[Axis].in);
+  static constexpr bool single_tap = plan.axes[Axis].at(0).taps == 1;
+
+  template <int Axis>
+  KILN_DETAIL_INLINE static interval live_taps(const phase& f, const tile_place& at) {
+    constexpr phased_axis a = plan.axes[Axis];
+    constexpr index_t last_tile = round_up(a.positions, span[Axis]) - span[Axis];
+    constexpr bool all_live = a.highest - a.halo + span[Axis] > 0 && last_tile + a.highest < a.in;
+    const interval live = all_live ? interval{0, f.taps} : a.live_taps(f, at.x[Axis], span[Axis]);
+    return single_tap<Axis> ? interval{0, live.empty() ? 0 : 1} : live;
+  }
+
+  /// Moves to the next tap along an axis, and says whether that was the first again.
+  template <int Axis>
+  KILN_DETAIL_INLINE static bool wraps(index_t& tap, interval taps) {
+    if (!single_tap<Axis> && ++tap < taps.end) return false;
+    tap = taps.begin;
+    return true;
+  }
+
+  template <int Axis>
+  KILN_DETAIL_INLINE static bool is_real(const point& p) {
+    return !ragged<Axis> || interval{0, plan.axes[Axis].in}.holds(p.x[Axis]);
   }
 
   /// The inputs of a tap whose points are all real: one pointer, and constant offsets.
@@ -109,7 +146,9 @@ class microkernel : tile_traits<Layer> {
 
   /// The inputs of a tap at the border: a pointer for each point, and the lanes of it that are real.
   struct edge_inputs {
-    static constexpr bool redirects = plan.use == lane_use::outputs && (channel_stride == 1 || channels == 1);
+    /// Whether a point that is not real can simply be sent to zeros.
+    static constexpr bool redirects = depthwise ? !ragged_lanes && source.block == 1 && source.channel == 1
+                                                : !tile::pixel_lanes && (channel_stride == 1 || channels == 1);
 
     const T* first[points];
     interval real[points];
@@ -120,27 +159,26 @@ class microkernel : tile_traits<Layer> {
         const point& step = point_at[p];
         const point at{
             input.n + step.n, input.c, {input.x[0] + step.x[0], input.x[1] + step.x[1], input.x[2] + step.x[2]}};
-        const bool present = (!ragged_batch || at.n < batch) && is_inside<0>(at, 1) && is_inside<1>(at, 1) &&
-                             (tile::pixel_lanes || is_inside<2>(at, 1));
+        const bool present = (!ragged_batch || at.n < batch) && is_real<0>(at) && is_real<1>(at) &&
+                             (tile::pixel_lanes || is_real<2>(at));
         first[p] = displaced(data, offset + distance_of(source, step));
         real[p] = {0, depthwise && ragged_lanes ? plan.out_channels - at.c : width};
         if constexpr (tile::pixel_lanes)
           real[p] = {min(max(-at.x[2], 0), lanes), min(max(plan.axes[2].in - at.x[2], 0), lanes)};
         if (!present) {
           real[p] = {0, 0};
-          if constexpr (redirects) first[p] = zero_inputs<T, segment>;
+          if constexpr (redirects) first[p] = zero_inputs < T, depthwise ? width : segment > ;
         }
       }
     }
 
     KILN_DETAIL_INLINE V get(int p, int j, index_t c) const {
       if constexpr (redirects) {
-        return broadcast<V>(first[p][c]);
+        return depthwise ? load<V>(first[p] + j * lanes) : broadcast<V>(first[p][c]);
       } else if constexpr (tile::pixel_lanes) {
         return load_lanes<V>(displaced(first[p], c * channel_stride), real[p].begin, real[p].end);
       } else if constexpr (depthwise) {
         const T* const at = displaced(first[p], distance_of(source, {0, j * lanes, {}}));
-        if constexpr (!ragged_lanes) return real[p].empty() ? V{} : load<V>(at);
         return load_first<V>(at, min(max(real[p].end - j * lanes, 0), lanes));
       } else {
         return real[p].empty() ? V{} : broadcast<V>(first[p][c * channel_stride]);
@@ -158,14 +196,10 @@ class microkernel : tile_traits<Layer> {
   KILN_DETAIL_INLINE static void outer_product(GetHeld get_held, GetPassing get_passing, Sum sum) {
     V held[Held];
     KILN_DETAIL_UNROLL
-    for (int a = 0; a < Held; ++a) {
-      held[a] = get_held(a);
-      keep_in_register(held[a]);
-    }
+    for (int a = 0; a < Held; ++a) held[a] = in_register(get_held(a));
     KILN_DETAIL_UNROLL
     for (int b = 0; b < Passing; ++b) {
-      V passing = get_passing(b);
-      if constexpr (Held > 1) keep_in_register(passing);
+      const V passing = Held > 1 ? in_register(get_passing(b)) : get_passing(b);
       KILN_DETAIL_UNROLL
       for (int a = 0; a < Held; ++a) sum(a, b) = fma(held[a], passing, sum(a, b));
     }
@@ -174,8 +208,9 @@ class microkernel : tile_traits<Layer> {
   template <class Inputs>
   KILN_DETAIL_INLINE static void multiply(sums& s, const Inputs& inputs, const T* weights, index_t count,
                                           const T*& ahead) {
-    KILN_DETAIL_ROLLED
-    for (index_t c = 0; c < count; ++c, weights += width) {
+    if constexpr (segment > 1) count = concealed(count);
+    index_t c = 0;
+    do {
       const auto get_weight = [&](int j) KILN_DETAIL_LAMBDA_INLINE { return weight(weights, j); };
       const auto get_input = [&](int p) KILN_DETAIL_LAMBDA_INLINE { return inputs.get(p, 0, c); };
       if constexpr (depthwise) {
@@ -198,12 +233,13 @@ class microkernel : tile_traits<Layer> {
         for (int i = 0; i < prefetch_step; i += line) __builtin_prefetch(displaced(ahead, i), 0, 2);
         ahead = displaced(ahead, prefetch_step);
       }
-    }
+      weights += width;
+    } while (++c < count);
   }
 
   /// The rounding error of a running sum in float grows with its length, so a long one is summed in parts.
-  static constexpr index_t longest_part = 4096;
-  static constexpr bool is_long = sizeof(T) < sizeof(double) && plan.longest_sum() > 2 * longest_part;
+  static constexpr index_t longest_part = 1024;
+  static constexpr bool is_long = sizeof(T) < sizeof(double) && plan.longest_sum() > 8 * longest_part;
 
   struct long_sum {
     sums parts{};

@@ -29,11 +29,21 @@ struct deconv_plan : tiling {
   /// its weights fit, and it finishes each tile's outputs before it moves on.
   bool weights_stay = false;
 
+  /// Whether a task fetches the next one's part of a tensor while it computes.
+  bool prefetches_src = false;
+  bool prefetches_dst = false;
+  bool prefetches_tile = false;  ///< Whether a tile of channels fetches its own outputs.
+
   [[nodiscard]] constexpr index_t blocks(int axis) const { return ceil_div(axes[axis].positions, block[axis]); }
   [[nodiscard]] constexpr index_t slices_per_group() const { return ceil_div(chunks(), slice_chunks); }
   [[nodiscard]] constexpr index_t slices() const { return ceil_div(groups, slice_groups) * slices_per_group(); }
   [[nodiscard]] constexpr index_t block_positions() const { return block_samples * block[0] * block[1] * block[2]; }
   [[nodiscard]] constexpr index_t block_tiles() const { return block_positions() / (point_count() * point_span(2)); }
+
+  /// How often a whole task calls the kernel.
+  [[nodiscard]] constexpr index_t task_steps() const {
+    return block_tiles() * slice_groups * slice_chunks * panels() * phases() / (pixel_lanes() ? axes[2].phases : 1);
+  }
 
   [[nodiscard]] constexpr index_t slice_outputs() const {
     return slice_groups * min(slice_chunks * chunk_channels(), out_channels);
@@ -92,7 +102,8 @@ struct deconv_plan : tiling {
 /// Grows a task from one tile until it is worth a call, wastes little on halos, and reuses the weights that it loads.
 class task_planner {
  public:
-  constexpr task_planner(const deconv_problem& problem, const costed_tiling& chosen) : plan_{chosen.tile, problem} {
+  constexpr task_planner(const deconv_problem& problem, const machine& target, const costed_tiling& chosen)
+      : plan_{chosen.tile, problem}, cache_bytes_(target.level2_bytes()) {
     batch_ = problem.geometry.batch == dynamic ? typical_batch : problem.geometry.batch;
     plan_.slots_per_sample = chosen.slots / real(batch_);
     plan_.block_samples = plan_.samples;
@@ -103,6 +114,7 @@ class task_planner {
     while (task_slots() < least_task_slots && grow_slice()) {
     }
     balance();
+    choose_prefetching();
   }
 
   [[nodiscard]] constexpr deconv_plan plan() const { return plan_; }
@@ -119,7 +131,7 @@ class task_planner {
     return (p.src_stage().size + p.dst_stage().size + (rereads ? saturating_volume(p.src_box()) : 0)) *
            p.problem.element_bytes;
   }
-  [[nodiscard]] static constexpr bool fits(const deconv_plan& p) { return footprint(p) <= level2_bytes * 3 / 4; }
+  [[nodiscard]] constexpr bool fits(const deconv_plan& p) const { return footprint(p) <= cache_bytes_ * 5 / 8; }
 
   [[nodiscard]] constexpr double task_slots() const {
     double share = real(plan_.block_samples) / real(plan_.slices());
@@ -129,7 +141,7 @@ class task_planner {
 
   constexpr void choose_slice() {
     const index_t group_bytes = plan_.packed_size() / plan_.groups * plan_.problem.element_bytes;
-    plan_.weights_stay = group_bytes > level2_bytes / 4 && plan_.use != lane_use::depthwise;
+    plan_.weights_stay = group_bytes > cache_bytes_ / 8 && plan_.use != lane_use::depthwise;
     if (plan_.weights_stay) {
       // Enough channels to fill the vectors of a transposition.
       while (plan_.stages_dst && plan_.slice_outputs() < 2 * plan_.lanes && grow_slice()) {
@@ -171,8 +183,8 @@ class task_planner {
   /// Doubles the block along the first axis on which it still fits: rows first, as they are contiguous.
   constexpr bool grow_block() {
     std::array<index_t, 4> order{2, 1, 0, batch_axis};
-    if (plan_.block[2] >= 64 && halo_share(1) > halo_share(2) + 0.5) order = {1, 2, 0, batch_axis};
-    if (plan_.block[2] >= 64 && halo_share(0) > halo_share(1) + halo_share(2) + 0.5) order = {0, 2, 1, batch_axis};
+    if (plan_.block[2] >= 64 && halo_share(1) > halo_share(2) + 0.1) order = {1, 2, 0, batch_axis};
+    if (plan_.block[2] >= 64 && halo_share(0) > halo_share(1) + halo_share(2) + 0.1) order = {0, 2, 1, batch_axis};
     for (const index_t axis : order) {
       deconv_plan grown = plan_;
       if (axis == batch_axis) {
@@ -190,6 +202,19 @@ class task_planner {
     return false;
   }
 
+  /// A tensor that the cache cannot hold is fetched ahead. A long sum gives a tile time to fetch its own outputs.
+  constexpr void choose_prefetching() {
+    const auto is_large = [&](point extent) {
+      extent.n = batch_;
+      return saturating_volume(extent) > 2 * cache_bytes_ / plan_.problem.element_bytes;
+    };
+    const bool large_dst = is_large(plan_.problem.geometry.dst_extent());
+    plan_.prefetches_src = is_large(plan_.problem.geometry.src_extent());
+    plan_.prefetches_tile =
+        large_dst && plan_.use == lane_use::outputs && !plan_.stages_dst && plan_.longest_sum() >= 16;
+    plan_.prefetches_dst = large_dst && !plan_.prefetches_tile;
+  }
+
   /// Evens the blocks out, so that the last is not much smaller than the rest.
   constexpr void balance() {
     for (int i = 0; i < 3; ++i) {
@@ -199,11 +224,13 @@ class task_planner {
   }
 
   deconv_plan plan_;
+  index_t cache_bytes_;
   index_t batch_ = 1;
 };
 
-constexpr deconv_plan make_plan(const deconv_problem& problem, const ranked_tilings& ranked, int variant) {
-  return task_planner(problem, ranked.entries[variant >= 0 && variant < ranked.count ? variant : 0]).plan();
+constexpr deconv_plan make_plan(const deconv_problem& problem, const machine& target, const ranked_tilings& ranked,
+                                int variant) {
+  return task_planner(problem, target, ranked.entries[variant >= 0 && variant < ranked.count ? variant : 0]).plan();
 }
 
 }  // namespace kiln::detail

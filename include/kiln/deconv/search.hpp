@@ -8,10 +8,6 @@
 
 namespace kiln::detail {
 
-/// What a plan may assume of the caches. They are the smaller sizes among current desktop and server cores.
-inline constexpr index_t level1_bytes = 32 * 1024;
-inline constexpr index_t level2_bytes = 512 * 1024;
-
 /// The batch that plans are made for when it is dynamic.
 inline constexpr index_t typical_batch = 4;
 
@@ -30,12 +26,17 @@ struct coverage {
   double tiles = 1;
   double taps = 1;    ///< Live taps, summed over tiles and phases.
   double inside = 1;  ///< Those of them whose points all read real inputs.
+  double whole = 1;   ///< The tiles whose points all have outputs.
 
-  constexpr coverage operator*(const coverage& o) const { return {tiles * o.tiles, taps * o.taps, inside * o.inside}; }
+  [[nodiscard]] constexpr double cropped() const { return 1 - whole / tiles; }
+  constexpr coverage operator*(const coverage& o) const {
+    return {tiles * o.tiles, taps * o.taps, inside * o.inside, whole * o.whole};
+  }
 };
 
 constexpr coverage cover(const phased_axis& a, index_t span) {
-  coverage result{real(ceil_div(a.positions, span)), 0, 0};
+  coverage result{real(ceil_div(a.positions, span)), 0, 0,
+                  real(max((a.out + a.lead) / a.stride / span - min(a.lead, 1), 0))};
   const index_t covered = round_up(a.positions, span);
   const index_t probes = min(a.taps, 4);  // Evenly spaced taps stand for all.
   for (index_t i = 0; i < probes; ++i) {
@@ -83,13 +84,16 @@ class tile_search {
     tiling t = family_;
     const index_t step = t.pixel_lanes() ? t.fold() : 1;
     const index_t useful = ceil_div(t.out_channels * t.fold(), t.pixel_lanes() ? 1 : t.lanes);
-    for (t.columns = step; t.columns <= min(useful, t.pixel_lanes() ? 16 : 8); t.columns += step) {
+    for (t.columns = step; t.columns <= min(useful, t.pixel_lanes()                ? 16
+                                                    : t.use == lane_use::depthwise ? 4
+                                                                                   : 12);
+         t.columns += step) {
       t.stages_dst = !can_write(problem_, t);
       const bool readable = can_read(problem_, t);
       const double panels = real(t.groups * t.chunks() * t.panels());
       int tried = 0;
       // Small boxes never beat the larger ones that also cover the positions well.
-      for (index_t count = most_points; count >= 1 && tried < 6; --count) {
+      for (index_t count = most_points; count >= 1 && tried < 8; --count) {
         const box& b = boxes_[count];
         if (b.samples == 0 || !fits(t, count)) continue;
         ++tried;
@@ -117,7 +121,7 @@ class tile_search {
     const index_t limit = family_.pixel_lanes() ? 8 : most_points;
     const coverage single_d = cover(family_.axes[0], 1);
     const coverage single_h = cover(family_.axes[1], 1);
-    const coverage single_n{real(batch_), real(batch_), real(batch_)};
+    const coverage single_n{real(batch_), real(batch_), real(batch_), real(batch_)};
     const index_t runs = min(limit, ceil_div(family_.axes[2].positions, family_.point_span(2)));
     std::array<coverage, most_points + 1> along{};
     for (index_t w = 1; w <= runs; ++w) along[w] = cover(family_.axes[2], w * family_.point_span(2));
@@ -138,7 +142,7 @@ class tile_search {
       const bool fills = runs * family_.axes[1].positions * family_.axes[0].positions >= 4 && !single_input();
       if (k <= batch_ && (problem_.geometry.batch != dynamic || !fills)) {
         const double tiles = real(ceil_div(batch_, k));
-        offer(k, 1, 1, coverage{tiles, tiles, real(batch_ / k)} * single_d * single_h);
+        offer(k, 1, 1, coverage{tiles, tiles, real(batch_ / k), real(batch_ / k)} * single_d * single_h);
       }
     }
   }
@@ -165,20 +169,22 @@ class tile_search {
     double loads = points + columns;
     if (t.use == lane_use::depthwise) loads = sums + columns;
     if (t.use == lane_use::pixels && t.axes[2].halo > 0) loads += points * bytes / 64;  // They cross cache lines.
-    double step = larger(larger(sums, loads), t.in_channels > 1 ? 8 : 1) + 0.2 * loads + 0.5;
+    double step = larger(larger(sums, loads), t.in_channels > 1 ? 8 : 1) + 0.1 * loads + 0.3;
     const double phase_bytes = real(t.panel_size()) * problem_.element_bytes / real(t.phases());
-    if (phase_bytes > real(level2_bytes) / 2 && work.tiles > 1) step *= 1 + phase_bytes / real(level2_bytes) / 32;
+    if (phase_bytes > real(target_.level2_bytes()) / 2 && work.tiles > 1)
+      step *= 1 + phase_bytes / real(target_.level2_bytes()) / 32;
 
     double per_tap = real(t.in_channels) * step + 6;
     double per_edge = 0;
     if (!t.stages_src) {
-      per_edge = points * (t.pixel_lanes() ? 6 + real(t.in_channels) * (bytes < 64 ? 2 : 0.5) : 3);
-      if (t.use == lane_use::depthwise) per_edge += sums;
+      per_edge = points * (t.pixel_lanes() ? 6 + real(t.in_channels) * (target_.vector_bytes < 64 ? 2 : 0.2) : 3);
       if (t.use == lane_use::outputs && count > 10) per_edge += real(t.in_channels) * (points - 10);  // Pointers spill.
       if (thrashes(t, count)) per_tap *= 1.5;
     }
     const double per_sum = !t.pixel_lanes() || t.axes[2].stride == 1 ? 2 : t.axes[2].phases == 1 ? 3 : 6;
-    const double per_tile = real(t.phases()) * (sums * per_sum + 30);
+    // Beyond 16 vectors, a tile's stores fill the store queue. A cropped tile goes through the stack.
+    const double stores = sums * (per_sum + 4 * work.cropped()) + 4 * larger(sums - 16, 0);
+    const double per_tile = real(t.phases()) * (stores + 30);
     const double weights = real(t.panel_size()) * problem_.element_bytes / 32;
 
     return panels * (work.taps * per_tap + (work.taps - work.inside) * per_edge + work.tiles * per_tile + weights) +
@@ -187,8 +193,9 @@ class tile_search {
 
   /// Whether reading the input as it lies would defeat the cache or its prefetchers.
   [[nodiscard]] constexpr bool thrashes(const tiling& t, index_t count) const {
-    if (t.pixel_lanes()) return t.in_channels > 16 && problem_.src.channel * problem_.element_bytes > 1024;
-    return count > 8 && problem_.src.spatial[2] * problem_.element_bytes % 4096 == 0;
+    if (t.pixel_lanes())
+      return t.in_channels > 16 && t.chunks() > 2 && problem_.src.channel * problem_.element_bytes > 1024;
+    return count > 8 && problem_.src.spatial[2] * problem_.element_bytes % 1024 == 0;
   }
 
   deconv_problem problem_;

@@ -31,32 +31,39 @@ class sweep : tile_traits<Layer> {
     index_t batch;
   };
 
-  KILN_DETAIL_NOINLINE static void run(const operands& given, const task_box& given_box) {
-    // Copies, which the stores to the output cannot alias.
-    const operands o = given;
-    const task_box box = given_box;
+  /// Calls `meanwhile()` before each of the plan's task_steps().
+  template <class F>
+  KILN_DETAIL_INLINE static void run(const operands& o, const task_box& box, F meanwhile) {
     tile_place at{};
     const T* ahead = o.packed;
-    const auto compute = [&](const tile_phase& f) KILN_DETAIL_LAMBDA_INLINE { compute_tile(o, at, f, ahead); };
+    const auto compute = [&]() KILN_DETAIL_LAMBDA_INLINE {
+      meanwhile();
+      if constexpr (microkernel<Layer>::has_edges) {
+        if (!microkernel<Layer>::is_interior(at, o.batch)) {
+          ahead = compute_tile<true>(o, at, ahead);
+          return;
+        }
+      }
+      ahead = compute_tile<false>(o, at, ahead);
+    };
 
-    if constexpr (plan.weights_stay && !pixel_lanes) {
-      for_each_panel(box, at, [&]() KILN_DETAIL_LAMBDA_INLINE {
-        for_each_phase([&](const tile_phase& f) KILN_DETAIL_LAMBDA_INLINE {
-          const index_t taps = taps_before(plan.axes, f.d, f.h, f.w) + f.d.taps * f.h.taps * f.w.taps;
-          ahead = panel_of(o, at) + taps * plan.in_channels * width;
-          for_each_tile(box, at, [&]() KILN_DETAIL_LAMBDA_INLINE { compute(f); });
-        });
-      });
-    } else if constexpr (pixel_lanes) {
+    if constexpr (pixel_lanes) {
       for_each_panel(box, at, [&]() KILN_DETAIL_LAMBDA_INLINE {
         ahead = panel_of(o, at) + panel_size;
-        for_each_tile(box, at, [&]() KILN_DETAIL_LAMBDA_INLINE { for_each_phase(compute); });
+        for_each_tile(box, at, [&]() KILN_DETAIL_LAMBDA_INLINE { for_each_phase(at, compute); });
+      });
+    } else if constexpr (plan.weights_stay) {
+      for_each_panel(box, at, [&]() KILN_DETAIL_LAMBDA_INLINE {
+        for_each_phase(at, [&]() KILN_DETAIL_LAMBDA_INLINE {
+          const tile_phase f = phase_of(at);
+          const index_t taps = taps_before(plan.axes, f.d, f.h, f.w) + f.d.taps * f.h.taps * f.w.taps;
+          ahead = panel_of(o, at) + taps * plan.in_channels * width;
+          for_each_tile(box, at, compute);
+        });
       });
     } else {
       for_each_tile(box, at, [&]() KILN_DETAIL_LAMBDA_INLINE {
-        for_each_phase([&](const tile_phase& f) KILN_DETAIL_LAMBDA_INLINE {
-          for_each_panel(box, at, [&]() KILN_DETAIL_LAMBDA_INLINE { compute(f); });
-        });
+        for_each_phase(at, [&]() KILN_DETAIL_LAMBDA_INLINE { for_each_panel(box, at, compute); });
       });
     }
   }
@@ -109,19 +116,30 @@ class sweep : tile_traits<Layer> {
 
   /// With lanes of pixels, the phases of the last axis are left to compute_tile().
   template <class F>
-  KILN_DETAIL_INLINE static void for_each_phase(F body) {
+  KILN_DETAIL_INLINE static void for_each_phase(tile_place& at, F body) {
     constexpr std::array<index_t, 3> count{plan.axes[0].phases, plan.axes[1].phases,
                                            pixel_lanes ? 1 : plan.axes[2].phases};
-    index_t d = 0;
-    index_t h = 0;
-    index_t w = 0;
-    loop<count[0], 1>({0, count[0]}, d, [&]() KILN_DETAIL_LAMBDA_INLINE {
-      loop<count[1], 1>({0, count[1]}, h, [&]() KILN_DETAIL_LAMBDA_INLINE {
-        loop<count[2], 1>({0, count[2]}, w, [&]() KILN_DETAIL_LAMBDA_INLINE {
-          body(tile_phase{plan.axes[0].at(d), plan.axes[1].at(h), plan.axes[2].at(w)});
-        });
+    loop<count[0], 1>({0, count[0]}, at.phase[0], [&]() KILN_DETAIL_LAMBDA_INLINE {
+      loop<count[1], 1>({0, count[1]}, at.phase[1], [&]() KILN_DETAIL_LAMBDA_INLINE {
+        loop<count[2], 1>({0, count[2]}, at.phase[2], body);
       });
     });
+  }
+
+  KILN_DETAIL_INLINE static tile_phase phase_of(const tile_place& at) {
+    return {plan.axes[0].at(at.phase[0]), plan.axes[1].at(at.phase[1]), plan.axes[2].at(at.phase[2])};
+  }
+
+  /// `at`, with what is the same for every tile made a constant again.
+  KILN_DETAIL_INLINE static tile_place narrowed(const tile_place& at) {
+    const auto position = [&](int i)
+                              KILN_DETAIL_LAMBDA_INLINE { return plan.axes[i].positions > span[i] ? at.x[i] : 0; };
+    return {plan.problem.geometry.batch == plan.samples ? 0 : at.n,
+            {position(0), position(1), position(2)},
+            at.phase,
+            plan.groups > 1 ? at.group : 0,
+            chunks > 1 ? at.channel : 0,
+            panels > 1 ? at.panel : 0};
   }
 
   KILN_DETAIL_INLINE static const T* panel_of(const operands& o, const tile_place& at) {
@@ -137,6 +155,7 @@ class sweep : tile_traits<Layer> {
     return pixel_lanes ? broadcast<V>(*from) : load_first<V>(from, min(left, lanes));
   }
 
+  template <bool Edge>
   KILN_DETAIL_INLINE static void sum_phase(sums& s, const operands& o, const tile_place& at, const tile_phase& f,
                                            const T*& ahead) {
     KILN_DETAIL_UNROLL
@@ -145,29 +164,33 @@ class sweep : tile_traits<Layer> {
       KILN_DETAIL_UNROLL
       for (int p = 0; p < tile::points; ++p) s.at[p][j] = bias;
     }
-    microkernel<Layer>::accumulate(s, o.src, o.batch, panel_of(o, at), at, f, ahead);
+    microkernel<Layer>::template accumulate<Edge>(s, o.src, o.batch, panel_of(o, at), at, f, ahead);
   }
 
-  KILN_DETAIL_INLINE static void compute_tile(const operands& o, const tile_place& at, const tile_phase& f,
-                                              const T*& ahead) {
+  /// A function of its own, so that all the registers are the tile's. Returns where prefetching has got to.
+  template <bool Edge>
+  KILN_DETAIL_NOINLINE static const T* compute_tile(const operands& o, const tile_place& place, const T* ahead) {
     constexpr index_t last_phases = plan.axes[2].phases;
+    const tile_place at = narrowed(place);
+    const tile_phase f = phase_of(at);
     sums s;
     if constexpr (!pixel_lanes) {
-      sum_phase(s, o, at, f, ahead);
+      if constexpr (plan.prefetches_tile) epilogue<Layer>::prefetch_channels(o.dst, at, f);
+      sum_phase<Edge>(s, o, at, f, ahead);
       epilogue<Layer>::store_channels(s, o.dst, o.batch, at, f);
     } else if constexpr (last_phases == 1) {
-      sum_phase(s, o, at, f, ahead);
+      sum_phase<Edge>(s, o, at, f, ahead);
       epilogue<Layer>::store_pixels(&s, o.dst, o.batch, at, f.d, f.h);
     } else {
       sums kept[last_phases];
-      KILN_DETAIL_ROLLED
-      for (index_t m = 0; m < last_phases; ++m) {
+      for (index_t m = 0, count = concealed(last_phases); m < count; ++m) {
         const phase w = plan.axes[2].at(m);
-        sum_phase(s, o, at, {f.d, f.h, w}, ahead);
+        sum_phase<Edge>(s, o, at, {f.d, f.h, w}, ahead);
         tile::for_each_sum([&](int p, int j) KILN_DETAIL_LAMBDA_INLINE { kept[w.output].at[p][j] = s.at[p][j]; });
       }
       epilogue<Layer>::store_pixels(kept, o.dst, o.batch, at, f.d, f.h);
     }
+    return ahead;
   }
 };
 

@@ -14,10 +14,11 @@ struct window {
   index_t shift;
 };
 
-/// Where a tile is: its first sample and position, and the group, first channel within it and panel of its columns.
+/// Where a tile is: its first sample and position, its phase, and the group, first channel and panel of its columns.
 struct tile_place {
   index_t n;
   std::array<index_t, 3> x;
+  std::array<index_t, 3> phase;
   index_t group;
   index_t channel;
   index_t panel;

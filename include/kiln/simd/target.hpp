@@ -11,6 +11,9 @@ struct machine {
   int registers;
   bool fused;  ///< Whether a multiply and an add are one instruction, which needs no spare register.
 
+  /// What a plan may assume of a core's second cache: the smaller sizes among current processors of the kind.
+  [[nodiscard]] constexpr index_t level2_bytes() const { return index_t{vector_bytes == 64 ? 1024 : 512} * 1024; }
+
   [[nodiscard]] constexpr int lanes(int element_bytes) const {
     return vector_bytes == 0 ? 1 : vector_bytes / element_bytes;
   }

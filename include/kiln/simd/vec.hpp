@@ -133,7 +133,7 @@ KILN_DETAIL_INLINE vec<T, N> select(const Mask& mask, vec<T, N> yes, vec<T, N> n
 /// a * b + c, in one instruction where the machine has it.
 template <class T, int N>
 KILN_DETAIL_INLINE vec<T, N> fma(vec<T, N> a, vec<T, N> b, vec<T, N> c) {
-  using V = vec<T, N>;
+  using V [[maybe_unused]] = vec<T, N>;
   [[maybe_unused]] constexpr bool single = std::is_same_v<T, float>;
 #if defined(KILN_DETAIL_X86) && KILN_DETAIL_VECTOR_BYTES == 64 && XSIMD_VERSION_MAJOR < 11
   // These releases multiply and add, which Clang does not fuse.
@@ -152,12 +152,22 @@ KILN_DETAIL_INLINE vec<T, N> fma(vec<T, N> a, vec<T, N> b, vec<T, N> c) {
   return {a.raw * b.raw + c.raw};
 }
 
-/// Keeps a loaded value in a register. Otherwise the compiler may load it again for each of its uses.
+/// Forces a loaded value into a register. Otherwise the compiler may load it again for each of its uses.
 template <class T, int N>
-KILN_DETAIL_INLINE void keep_in_register([[maybe_unused]] vec<T, N>& v) {
+KILN_DETAIL_INLINE vec<T, N> in_register(vec<T, N> v) {
+  typename vec<T, N>::raw_type raw = v.raw;
 #if defined(KILN_DETAIL_X86)
-  if constexpr (vec<T, N>::bytes >= 16) asm("" : "+v"(v.raw));
+  if constexpr (vec<T, N>::bytes >= 16) asm("" : "+v"(raw));
 #endif
+  return {raw};
+}
+
+/// An index or pointer whose value the optimizer cannot follow. It then neither copies a loop for each trip count nor
+/// carries loads from one trip to the next, both of which push a full tile of sums out of its registers.
+template <class T>
+KILN_DETAIL_INLINE T concealed(T value) {
+  asm("" : "+r"(value));
+  return value;
 }
 
 }  // namespace kiln::detail::inline KILN_DETAIL_TARGET
