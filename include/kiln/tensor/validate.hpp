@@ -113,30 +113,39 @@ KILN_DETAIL_INLINE auto output(const char* name, const View& v) {
   return describe<argument<true, InPlaceWith>>(name, v);
 }
 
-/// Whether `later` clashes with the argument `earlier`, which stands at `Position`.
-template <int Position, class Earlier, class Later>
-KILN_DETAIL_INLINE bool clashes(const Earlier& earlier, const Later& later) {
-  if constexpr (Earlier::written || Later::written) {
-    const footprint& a = earlier.memory;
-    const footprint& b = later.memory;
-    if (a.end <= b.begin || b.end <= a.begin) [[likely]] {
-      return false;
-    }
-    if (Later::in_place_with == Position && a.begin == b.begin) return false;
-    // Copies, so that the arguments themselves can stay in registers.
-    return !interleave_cleanly(footprint{a}, footprint{b});
+KILN_DETAIL_INLINE bool ranges_cross(const footprint& a, const footprint& b) {
+  return (static_cast<int>(a.begin < b.end) & static_cast<int>(b.begin < a.end)) != 0;
+}
+
+/// Whether the range of any output crosses that of another argument, other than in place. `first` is at `Position`.
+/// It has no branches, since a call with ten arguments has over forty pairs.
+template <int Position, class First, class... Rest>
+KILN_DETAIL_INLINE bool any_ranges_cross([[maybe_unused]] const First& first, const Rest&... rest) {
+  if constexpr (sizeof...(Rest) > 0) {
+    return (static_cast<int>((First::written || Rest::written) && ranges_cross(first.memory, rest.memory) &&
+                             (Rest::in_place_with != Position || first.memory.begin != rest.memory.begin)) |
+            ... | static_cast<int>(any_ranges_cross<Position + 1>(rest...))) != 0;
   }
   return false;
 }
 
-template <int Position, class First, class... Rest>
-KILN_DETAIL_INLINE const char* find_overlap(const First& first, const Rest&... rest) {
-  if constexpr (sizeof...(Rest) > 0) {
-    const char* name = nullptr;
-    if (((clashes<Position>(first, rest) && (name = Rest::written ? rest.name : first.name) != nullptr) || ...)) {
-      return name;
+struct listed_argument {
+  const char* name;
+  footprint memory;
+  bool written;
+  int in_place_with;
+};
+
+/// The name of the first output that overlaps another argument, or null.
+[[gnu::cold]] KILN_DETAIL_NOINLINE inline const char* find_overlap(const listed_argument* all, int count) {
+  for (int i = 0; i < count; ++i) {
+    for (int j = i + 1; j < count; ++j) {
+      const listed_argument& a = all[i];
+      const listed_argument& b = all[j];
+      const bool in_place = b.in_place_with == i && a.memory.begin == b.memory.begin;
+      if (!(a.written || b.written) || in_place || !ranges_cross(a.memory, b.memory)) continue;
+      if (!interleave_cleanly(a.memory, b.memory)) return b.written ? b.name : a.name;
     }
-    return find_overlap<Position + 1>(rest...);
   }
   return nullptr;
 }
@@ -156,7 +165,10 @@ KILN_DETAIL_INLINE status validate(const Arguments&... arguments) {
     return result.ok();
   };
   if (!(passes(arguments) && ...)) return result;
-  if (const char* name = find_overlap<0>(arguments...)) return {errc::overlap, name};
+  if (any_ranges_cross<0>(arguments...)) [[unlikely]] {
+    const listed_argument all[] = {{arguments.name, arguments.memory, Arguments::written, Arguments::in_place_with}...};
+    if (const char* name = find_overlap(all, sizeof...(Arguments))) return {errc::overlap, name};
+  }
   return {};
 }
 
