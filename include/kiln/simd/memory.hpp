@@ -69,6 +69,8 @@ struct word_mask {
 
   KILN_DETAIL_INLINE static void store(float* to, words v, index_t begin, index_t end) {
 #if KILN_DETAIL_VECTOR_BYTES == 64
+    // GCC would store part of a wider register with a masked vextract, which faults on the lanes that it leaves out.
+    if constexpr (V::bytes < 64) asm("" : "+v"(v));
     if constexpr (V::bytes == 64) _mm512_mask_storeu_ps(to, of(begin, end), v);
     if constexpr (V::bytes == 32) _mm256_mask_storeu_ps(to, of(begin, end), v);
     if constexpr (V::bytes == 16) _mm_mask_storeu_ps(to, of(begin, end), v);
