@@ -28,6 +28,9 @@ class Row:
     def kiln(self, layout: str | None = None) -> Timing | None:
         return self.fastest(["kiln"], layout)
 
+    def copy(self, layout: str) -> Timing | None:
+        return self.fastest(["copy"], layout) or self.fastest(["copy"])
+
     def limit(self) -> Timing | None:
         bounds = [item for item in self.timings if item.library == "limit"]
         return max(bounds, key=lambda item: item.seconds, default=None)
@@ -75,7 +78,7 @@ def microseconds(timing: Timing | None) -> str:
 
 def _ratios(rows: Sequence[Row], layouts: Sequence[str]) -> list[Ratio]:
     def copies(layout: str) -> Ratio:
-        return Ratio(f"Copies, {_short(layout)}", lambda row: row.kiln(layout), lambda row: row.fastest(["copy"]), max)
+        return Ratio(f"Copies, {_short(layout)}", lambda row: row.kiln(layout), lambda row: row.copy(layout), max)
 
     first = "channels_first"
     ratios = [

@@ -85,8 +85,8 @@ void session::add_limit(const std::string& pass, const work& least) {
   time({pass, "limit", "traffic"}, make_traffic(least.bytes_read, least.bytes_written), {});
 }
 
-void session::add_copy(const std::string& pass, std::size_t bytes) {
-  if (wants_pass(pass)) time({pass, "copy", "memcpy"}, make_copy(bytes), {});
+void session::add_copy(const std::string& pass, std::size_t bytes, const std::string& layout) {
+  if (wants_pass(pass)) time({pass, "copy", layout}, make_copy(bytes), {});
 }
 
 void session::describe(const std::string& key, const std::string& value) {

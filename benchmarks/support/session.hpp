@@ -55,7 +55,8 @@ class session {
   void add_limit(const std::string& pass, const work& least);
 
   /// Times a `memcpy` of `bytes`, so that the table gives `pass` in copies of the tensor.
-  void add_copy(const std::string& pass, std::size_t bytes);
+  /// Name a `layout` that pads the tensor to give that layout a copy of its own.
+  void add_copy(const std::string& pass, std::size_t bytes, const std::string& layout = "memcpy");
 
   /// Records a fact for the table's heading, such as a version.
   void describe(const std::string& key, const std::string& value);
