@@ -1,6 +1,7 @@
 // All of kiln that needs no threads, streams or files.
 #pragma once
 
+#include <kiln/batch_norm.hpp>
 #include <kiln/deconv.hpp>
 #include <kiln/pool.hpp>
 #include <kiln/tensor.hpp>
