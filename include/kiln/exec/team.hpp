@@ -1,0 +1,155 @@
+// The threads behind kiln::thread_pool.
+#pragma once
+
+#include <atomic>
+#include <cfenv>
+#include <chrono>
+#include <condition_variable>
+#include <cstdint>
+#include <kiln/exec/job.hpp>
+#include <kiln/exec/stealing.hpp>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+namespace kiln::detail {
+
+/// What units of every instruction set see of a team. Its code is that of the unit that made it.
+class any_team {
+ public:
+  virtual void run(const job& work) = 0;
+  virtual void destroy() = 0;
+
+ protected:
+  KILN_DETAIL_INLINE any_team() = default;
+  KILN_DETAIL_INLINE ~any_team() = default;
+};
+
+inline namespace KILN_DETAIL_TARGET {
+
+/// Where threads wait for a condition on sequentially consistent atomics: first spinning, and then asleep.
+class waiting_room {
+ public:
+  template <class Condition>
+  void wait_until(Condition holds) {
+    const auto deadline = std::chrono::steady_clock::now() + spin_time;
+    do {
+      for (int i = 0; i < 64; ++i) {
+        if (holds()) return;
+        relax();
+      }
+    } while (std::chrono::steady_clock::now() < deadline);
+
+    // Either wake() sees this count, or the condition sees what was stored before wake().
+    std::unique_lock lock(mutex_);
+    ++sleepers_;
+    changed_.wait(lock, holds);
+    --sleepers_;
+  }
+
+  /// Call it after making the condition true.
+  void wake() {
+    if (sleepers_ == 0) return;
+    mutex_.lock();  // A thread that is counted, but not yet asleep, holds it.
+    mutex_.unlock();
+    changed_.notify_all();
+  }
+
+ private:
+  /// A few times what sleeping and waking cost, and enough to bridge the gap between the layers of a network.
+  static constexpr std::chrono::microseconds spin_time{100};
+
+  static void relax() {
+#if defined(__x86_64__) || defined(__i386__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    __asm__ __volatile__("yield");
+#endif
+  }
+
+  std::atomic<int> sleepers_ = 0;
+  std::mutex mutex_;
+  std::condition_variable changed_;
+};
+
+/// The caller of run() opens a door, works, shuts the door, and waits only for the workers that came in. So a worker
+/// that is slow to wake, or has no core, delays nobody: its range is stolen.
+class team final : public any_team {
+ public:
+  explicit team(int threads) : ranges_(threads) {
+    crew_.members.reserve(static_cast<std::size_t>(threads - 1));
+    for (int thread = 1; thread < threads; ++thread) {
+      crew_.members.push_back({std::thread([this, thread] { serve(thread); })});
+    }
+  }
+
+  void destroy() override { delete this; }
+
+  void run(const job& work) override {
+    // Waiting for the team would be a deadlock inside one of its own tasks.
+    if (taken_.exchange(true, std::memory_order_acquire)) {
+      for (index_t task = 0; task < work.tasks; ++task) work.call(work.context, task, 0);
+      return;
+    }
+    job_ = &work;
+    ranges_.deal(work.tasks);
+    door_ += next_job + open;
+    idle_.wake();
+    ranges_.work(work, 0);
+    if (((door_ -= open) & inside) != 0) finishing_.wait_until([this] { return (door_ & inside) == 0; });
+    taken_.store(false, std::memory_order_release);
+  }
+
+ private:
+  // The fields of door_, from its lowest bits up.
+  static constexpr std::uint64_t inside = 0xffff;  ///< How many workers are in the job.
+  static constexpr std::uint64_t open = 1U << 16U;
+  static constexpr std::uint64_t dismissed = 1U << 17U;
+  static constexpr std::uint64_t next_job = 1U << 18U;
+
+  /// Its destructor also runs if the team's constructor fails to start a thread.
+  struct crew {
+    struct member {
+      std::thread thread;
+    };
+
+    team& owner;
+    std::vector<member> members = {};
+
+    ~crew() {
+      owner.door_ += next_job + dismissed;
+      owner.idle_.wake();
+      for (member& m : members) m.thread.join();
+    }
+  };
+
+  void serve(int thread) {
+    for (std::uint64_t door = 0; (door & dismissed) == 0;) {
+      idle_.wait_until([this, seen = door / next_job] { return door_ / next_job != seen; });
+      door = door_;
+      if (!enter(door)) continue;
+      std::fesetenv(&job_->modes);
+      ranges_.work(*job_, thread);
+      if ((--door_ & (open | inside)) == 0) finishing_.wake();
+    }
+  }
+
+  /// `door` is the last value seen, and is kept so.
+  bool enter(std::uint64_t& door) {
+    while ((door & open) != 0) {
+      if (door_.compare_exchange_weak(door, door + 1)) return true;
+    }
+    return false;
+  }
+
+  alignas(unshared_bytes) std::atomic<std::uint64_t> door_ = 0;
+  const job* job_ = nullptr;
+  alignas(unshared_bytes) std::atomic<bool> taken_ = false;
+  alignas(unshared_bytes) task_ranges ranges_;
+  waiting_room idle_;
+  waiting_room finishing_;
+  crew crew_{*this};  // Last, so that the threads end before anything that they use.
+};
+
+}  // namespace KILN_DETAIL_TARGET
+}  // namespace kiln::detail
