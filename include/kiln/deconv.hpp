@@ -2,11 +2,12 @@
 #pragma once
 
 #include <cstddef>
+#include <kiln/deconv/bias_gradient.hpp>
 #include <kiln/deconv/config.hpp>
+#include <kiln/deconv/direct.hpp>
 #include <kiln/deconv/fold.hpp>
-#include <kiln/deconv/forward.hpp>
-#include <kiln/deconv/pack.hpp>
-#include <kiln/deconv/plan.hpp>
+#include <kiln/deconv/layer.hpp>
+#include <kiln/deconv/weight_gradient.hpp>
 #include <kiln/exec/executor.hpp>
 #include <kiln/exec/scratch.hpp>
 #include <kiln/tensor.hpp>
@@ -15,32 +16,6 @@
 
 namespace kiln {
 namespace detail::inline KILN_DETAIL_TARGET {
-
-/// What the kernels know of an operator. It is instantiated, and the plan searched for, only when a plan is needed.
-template <class Op>
-struct deconv_layer {
-  using src_element = typename Op::src::element;
-  using dst_element = typename Op::dst::element;
-  using compute = compute_t<src_element>;
-
-  static constexpr deconv_problem problem = with_unit_axes_first({
-      .geometry = Op::geometry,
-      .src = placement_of<typename Op::src>.strides,
-      .dst = placement_of<typename Op::dst>.strides,
-      .element_bytes = sizeof(compute),
-      .converts_src = !std::is_same_v<src_element, compute>,
-      .converts_dst = !std::is_same_v<dst_element, compute>,
-  });
-  static constexpr ranked_tilings tilings = rank_tilings(problem, this_machine);
-  static constexpr deconv_plan plan = make_plan(problem, this_machine, tilings, Op::config.variant);
-
-  static constexpr strides src_strides = problem.src;
-  static constexpr strides dst_strides = problem.dst;
-  static constexpr kiln::activation activation = Op::config.activation;
-
-  template <class Weights>
-  using packer_for = packer<deconv_layer, problem.reordered(placement_of<Weights>.strides)>;
-};
 
 constexpr deconv_config with_variant(deconv_config config, int variant) {
   config.variant = variant;
@@ -62,7 +37,7 @@ template <class Src, deconv_config Config, class DstElement = typename Src::elem
 struct deconv {
  private:
   friend detail::operator_access;
-  friend detail::deconv_layer<deconv>;
+  friend detail::deconv_access;
 
   static constexpr detail::deconv_geometry geometry =
       detail::make_geometry(Config, detail::placement_of<Src>.extent, Src::axes);
@@ -73,7 +48,8 @@ struct deconv {
   static constexpr detail::point dst_extent = geometry.dst_extent();
   static constexpr detail::point weights_extent = geometry.weights_extent();
 
-  using layer = detail::deconv_layer<deconv>;
+  using layer = detail::forward_layer<deconv>;
+  using adjoint = detail::adjoint_layer<deconv>;
   using compute = detail::compute_t<typename Src::element>;
 
  public:
@@ -108,6 +84,22 @@ struct deconv {
     std::span<std::byte> scratch = {};
   };
 
+  struct backward_data_arguments {
+    const_view<deconv::dst> diff_dst;
+    const_view<deconv::weights> weights;
+    view<deconv::src> diff_src;
+    std::span<std::byte> scratch = {};
+  };
+
+  struct backward_weights_arguments {
+    const_view<deconv::src> src;
+    const_view<deconv::dst> diff_dst;
+    view<deconv::diff_weights> diff_weights;
+    detail::optional_output<deconv::bias> diff_bias = none;
+    bool accumulate = false;  ///< Adds to both gradients, where the default overwrites them.
+    std::span<std::byte> scratch = {};
+  };
+
   struct fold_arguments {
     const_view<deconv::weights> weights;
     detail::optional_input<deconv::bias> bias = none;
@@ -132,6 +124,42 @@ struct deconv {
   template <executor Executor = serial>
   static status forward(const forward_arguments<packed>& arguments, Executor&& executor = {}) {
     return run_forward<pass::forward_packed>(arguments, executor);
+  }
+
+  /// The gradient of the input, from that of the output.
+  template <executor Executor = serial>
+  static status backward_data(const backward_data_arguments& a, Executor&& executor = {}) {
+    using detail::input, detail::output;
+    constexpr detail::scratch_need need = scratch_for(detail::pass_tag<pass::backward_data>{});
+    detail::scratch_space scratch(a.scratch, need, executor.threads());
+    const status s = detail::validate(input("diff_dst", a.diff_dst), input("weights", a.weights),
+                                      output("diff_src", a.diff_src), scratch.as_argument());
+    if (!s.ok() || a.diff_src.batch() == 0) return s;
+    if (const status acquired = scratch.acquire(); !acquired.ok()) return acquired;
+    detail::direct_pass<adjoint>::template pack_and_run<typename adjoint::plain_packer>(
+        {a.diff_dst.data(), nullptr, nullptr, a.diff_src.data(), a.diff_src.batch()}, a.weights.data(), scratch,
+        executor);
+    return {};
+  }
+
+  /// The gradients of the weights and the bias, summed over the batch. Those of an empty batch are zero.
+  template <executor Executor = serial>
+  static status backward_weights(const backward_weights_arguments& a, Executor&& executor = {}) {
+    using detail::input, detail::output;
+    constexpr detail::scratch_need need = scratch_for(detail::pass_tag<pass::backward_weights>{});
+    detail::scratch_space scratch(a.scratch, need, executor.threads());
+    const status s =
+        detail::validate(input("src", a.src), input("diff_dst", a.diff_dst), output("diff_weights", a.diff_weights),
+                         output("diff_bias", a.diff_bias), scratch.as_argument());
+    if (!s.ok()) return s;
+    if (const status acquired = scratch.acquire(); !acquired.ok()) return acquired;
+    detail::weight_gradient<detail::gradient_layer<deconv>>::run(
+        {a.src.data(), a.diff_dst.data(), a.diff_weights.data(), a.src.batch(), a.accumulate}, scratch, executor);
+    if (a.diff_bias.given()) {
+      detail::bias_gradient<dst, compute>::run(a.diff_dst.data(), a.src.batch(), a.diff_bias.data(), a.accumulate,
+                                               scratch, executor);
+    }
+    return {};
   }
 
   /// Packs plain weights: a tensor or view of any layout, or a range in the order of `weights`.
@@ -179,11 +207,20 @@ struct deconv {
 
  private:
   static constexpr detail::scratch_need scratch_for(detail::pass_tag<pass::forward_packed> /*unused*/) {
-    return {.per_thread = detail::forward_pass<layer>::thread_bytes};
+    return {.per_thread = detail::direct_pass<layer>::thread_bytes};
   }
   static constexpr detail::scratch_need scratch_for(detail::pass_tag<pass::forward> /*unused*/) {
-    return {.shared = packed::size() * index_t{sizeof(compute)},
-            .per_thread = detail::forward_pass<layer>::thread_bytes};
+    return {detail::direct_pass<layer>::packed_bytes, detail::direct_pass<layer>::thread_bytes};
+  }
+  static constexpr detail::scratch_need scratch_for(detail::pass_tag<pass::backward_data> /*unused*/) {
+    static_assert(sizeof(detail::differentiable<Config.activation == activation{}>) > 0);
+    return {detail::direct_pass<adjoint>::packed_bytes, detail::direct_pass<adjoint>::thread_bytes};
+  }
+  static constexpr detail::scratch_need scratch_for(detail::pass_tag<pass::backward_weights> /*unused*/) {
+    static_assert(sizeof(detail::differentiable<Config.activation == activation{}>) > 0);
+    constexpr detail::scratch_need first = detail::weight_gradient<detail::gradient_layer<deconv>>::need;
+    constexpr detail::scratch_need second = detail::bias_gradient<dst, compute>::need;
+    return {detail::max(first.shared, second.shared), detail::max(first.per_thread, second.per_thread)};
   }
 
   template <class From>
@@ -214,18 +251,15 @@ struct deconv {
     if (!s.ok() || a.src.batch() == 0) return s;
     if (const status acquired = scratch.acquire(); !acquired.ok()) return acquired;
 
-    const compute* panels = nullptr;
+    using direct = detail::direct_pass<layer>;
+    typename direct::arguments given{a.src.data(), nullptr, a.bias.data(), a.dst.data(), a.src.batch()};
     if constexpr (Pass == pass::forward) {
-      using packer = typename layer::template packer_for<weights>;
-      compute* const to = scratch.shared<compute>();
-      detail::run_tasks(executor, packer::panel_count, static_cast<double>(packed::size()),
-                        [&](index_t panel, int /*thread*/) { packer::pack_panel(a.weights.data(), to, panel); });
-      panels = to;
+      direct::template pack_and_run<typename layer::template packer_for<weights>>(given, a.weights.data(), scratch,
+                                                                                  executor);
     } else {
-      panels = a.weights.data();
+      given.packed = a.weights.data();
+      direct::run(given, scratch, executor);
     }
-    detail::forward_pass<layer>::run({a.src.data(), panels, a.bias.data(), a.dst.data(), a.src.batch()}, scratch,
-                                     executor);
     return {};
   }
 };

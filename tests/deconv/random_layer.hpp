@@ -37,7 +37,7 @@ constexpr void draw_window(dice& random, int rank, kiln::deconv_config& c) {
   if (random.below(3) == 0) c.padding_mode = static_cast<kiln::padding_mode>(random.below(6));
 }
 
-constexpr random_layer draw_layer(std::uint64_t seed) {
+constexpr random_layer draw_layer(std::uint64_t seed, bool linear) {
   dice random(seed);
   for (;;) {
     random_layer l;
@@ -56,6 +56,7 @@ constexpr random_layer draw_layer(std::uint64_t seed) {
     draw_window(random, l.rank, l.config);
     l.config.activation =
         random.pick<kiln::activation>({{}, {}, {}, kiln::relu, kiln::leaky_relu(0.25), kiln::clamp(-1, 2)});
+    if (linear) l.config.activation = {};
     l.element = random.pick({0, 0, 0, 0, 0, 0, 1, 1, 2, 3});
     l.src_layout = static_cast<int>(random.below(random.below(2) == 0 ? 2 : layout_count));
     l.dst_layout = random.below(4) == 0 ? static_cast<int>(random.below(layout_count)) : l.src_layout;
@@ -68,17 +69,20 @@ constexpr random_layer draw_layer(std::uint64_t seed) {
   }
 }
 
-/// The operator of a seed. Two seeds in three force a variant, so that every family of kernels meets every shape.
-template <int Seed>
+/// The operator of a seed, without an activation if `Linear` is set.
+template <int Seed, bool Linear = false>
 struct random_deconv {
-  static constexpr random_layer layer = draw_layer(Seed);
+  static constexpr random_layer layer = draw_layer(Seed, Linear);
   static constexpr kiln::detail::point extent = layer.extent;
   static constexpr kiln::deconv_config config = layer.config;
   using element = std::tuple_element_t<layer.element, std::tuple<float, double, kiln::float16, kiln::bfloat16>>;
   using src =
       kiln::detail::spec_with_extent<element, numbered_layout<layer.src_layout, layer.rank>, layer.rank, extent>;
   using automatic = kiln::deconv<src, config, element, numbered_layout<layer.dst_layout, layer.rank>>;
-  using type = typename automatic::template with_variant<Seed % 3 == 0 ? -1 : Seed / 3 % automatic::variants>;
+
+  /// Two seeds in three force a variant, so that every family of kernels meets every shape.
+  template <class Op = automatic>
+  using varied = typename Op::template with_variant<Seed % 3 == 0 ? -1 : Seed / 3 % Op::variants>;
 };
 
 }  // namespace test

@@ -37,6 +37,7 @@ struct deconv_axis {
   index_t stride = 1;
   index_t dilation = 1;
   index_t before = 0;
+  index_t pace = 1;  ///< Above 1 only in an adjoint, which is a convolution that moves this many inputs an output.
 };
 
 enum class deconv_fault {
@@ -84,6 +85,16 @@ struct deconv_geometry {
     return {groups * in_channels, out_channels, {axes[0].kernel, axes[1].kernel, axes[2].kernel}};
   }
 };
+
+/// The layer that maps the gradient of the output to that of the input, if its weights are flipped and transposed.
+constexpr deconv_geometry adjoint_of(const deconv_geometry& g) {
+  deconv_geometry result{g.fault, g.batch, g.groups, g.out_channels, g.in_channels};
+  for (int i = 0; i < 3; ++i) {
+    const deconv_axis& a = g.axes[i];
+    result.axes[i] = {a.out, a.in, a.kernel, 1, a.dilation, (a.kernel - 1) * a.dilation - a.before, a.stride};
+  }
+  return result;
+}
 
 /// The product of an extent's entries, with one sample if the batch is dynamic.
 constexpr index_t saturating_volume(const point& p) {
@@ -171,6 +182,11 @@ struct deconv_rules {
   static_assert(Fault != too_large, "kiln: deconv's output or weights are too large for kiln::index_t");
   static_assert(Fault != activation,
                 "kiln: deconv's .activation needs a finite slope, and a lower bound that is not above the upper");
+};
+
+template <bool Linear>
+struct differentiable {
+  static_assert(Linear, "kiln: deconv's backward passes need an operator without an .activation");
 };
 
 }  // namespace detail

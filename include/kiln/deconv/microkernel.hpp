@@ -5,6 +5,7 @@
 #pragma once
 
 #include <kiln/deconv/tile.hpp>
+#include <kiln/simd/multiply_add.hpp>
 
 namespace kiln::detail::inline KILN_DETAIL_TARGET {
 
@@ -33,7 +34,8 @@ class microkernel : tile_traits<Layer> {
 
     const point first{at.n,
                       depthwise ? at.channel : at.group * channels,
-                      {at.x[0] + f.d.input, at.x[1] + f.h.input, at.x[2] + f.w.input}};
+                      {at.x[0] * plan.axes[0].pace + f.d.input, at.x[1] * plan.axes[1].pace + f.h.input,
+                       at.x[2] * plan.axes[2].pace + f.w.input}};
     const index_t start = src.shift + offset_of(source, first);
     const T* const weights = panel + taps_before(plan.axes, f.d, f.h, f.w) * channels * width;
 
@@ -67,13 +69,9 @@ class microkernel : tile_traits<Layer> {
 
   /// Whether all the points of a tile read real inputs, for every live tap of every phase.
   KILN_DETAIL_INLINE static bool is_interior(const tile_place& at, index_t batch) {
-    const auto along = [&]<int Axis>(std::integral_constant<int, Axis>) KILN_DETAIL_LAMBDA_INLINE {
-      constexpr phased_axis a = plan.axes[Axis];
-      return !ragged<Axis> || (at.x[Axis] + a.highest >= a.halo && at.x[Axis] + a.highest + span[Axis] <= a.in);
-    };
     return !(ragged_batch && at.n + plan.samples > batch) &&
-           !(ragged_lanes && at.channel + width > plan.out_channels) && along(std::integral_constant<int, 0>{}) &&
-           along(std::integral_constant<int, 1>{}) && along(std::integral_constant<int, 2>{});
+           !(ragged_lanes && at.channel + width > plan.out_channels) && stays_inside<0>(at) && stays_inside<1>(at) &&
+           stays_inside<2>(at);
   }
 
  private:
@@ -82,9 +80,8 @@ class microkernel : tile_traits<Layer> {
 
   /// Input channels are walked in segments, within which they lie `channel_stride` apart. Neighbouring taps of a tile
   /// of pixels read the same cache lines, so its segments are short enough to keep those in the first cache.
-  static constexpr index_t longest_segment = source.block > 1                                    ? source.block
-                                             : tile::pixel_lanes&& plan.longest_sum() > channels ? 16
-                                                                                                 : 1024;
+  static constexpr bool taps_share_lines = plan.pixel_lanes() && plan.longest_sum() != channels;
+  static constexpr index_t longest_segment = source.block > 1 ? source.block : (taps_share_lines ? 16 : 1024);
   static constexpr index_t segments = ceil_div(channels, longest_segment);
   static constexpr index_t segment = source.block > 1 ? min(channels, source.block) : ceil_div(channels, segments);
   static constexpr index_t channel_stride = source.block > 1 ? 1 : source.channel;
@@ -115,7 +112,7 @@ class microkernel : tile_traits<Layer> {
   KILN_DETAIL_INLINE static interval live_taps(const phase& f, const tile_place& at) {
     constexpr phased_axis a = plan.axes[Axis];
     constexpr index_t last_tile = round_up(a.positions, span[Axis]) - span[Axis];
-    constexpr bool all_live = a.highest - a.halo + span[Axis] > 0 && last_tile + a.highest < a.in;
+    constexpr bool all_live = a.highest - a.halo + a.reach(span[Axis]) > 0 && last_tile * a.pace + a.highest < a.in;
     const interval live = all_live ? interval{0, f.taps} : a.live_taps(f, at.x[Axis], span[Axis]);
     return single_tap<Axis> ? interval{0, live.empty() ? 0 : 1} : live;
   }
@@ -129,6 +126,17 @@ class microkernel : tile_traits<Layer> {
   }
 
   template <int Axis>
+  KILN_DETAIL_INLINE static bool stays_inside(const tile_place& at) {
+    return !ragged<Axis> || plan.axes[Axis].stays_inside(at.x[Axis], span[Axis]);
+  }
+
+  /// From the input of a tile's first point to that of point `p`.
+  KILN_DETAIL_INLINE static point input_step(int p) {
+    const point& at = point_at[p];
+    return {at.n, 0, {at.x[0] * plan.axes[0].pace, at.x[1] * plan.axes[1].pace, at.x[2] * plan.axes[2].pace}};
+  }
+
+  template <int Axis>
   KILN_DETAIL_INLINE static bool is_real(const point& p) {
     return !ragged<Axis> || interval{0, plan.axes[Axis].in}.holds(p.x[Axis]);
   }
@@ -138,7 +146,7 @@ class microkernel : tile_traits<Layer> {
     const T* first;
 
     KILN_DETAIL_INLINE V get(int p, int j, index_t c) const {
-      const T* const at = first + distance_of(source, point_at[p]) + c * channel_stride;
+      const T* const at = first + distance_of(source, input_step(p)) + c * channel_stride;
       if constexpr (plan.use == lane_use::outputs) return broadcast<V>(*at);
       return load<V>(depthwise ? at + distance_of(source, {0, j * lanes, {}}) : at);
     }
@@ -150,24 +158,27 @@ class microkernel : tile_traits<Layer> {
     static constexpr bool redirects = depthwise ? !ragged_lanes && source.block == 1 && source.channel == 1
                                                 : !tile::pixel_lanes && (channel_stride == 1 || channels == 1);
 
+    static constexpr index_t zeros = depthwise ? width : segment;
+
     const T* first[points];
     interval real[points];
 
     KILN_DETAIL_INLINE edge_inputs(const T* data, index_t offset, const point& input, index_t batch) {
       KILN_DETAIL_UNROLL
       for (int p = 0; p < points; ++p) {
-        const point& step = point_at[p];
+        const point step = input_step(p);
         const point at{
             input.n + step.n, input.c, {input.x[0] + step.x[0], input.x[1] + step.x[1], input.x[2] + step.x[2]}};
         const bool present = (!ragged_batch || at.n < batch) && is_real<0>(at) && is_real<1>(at) &&
                              (tile::pixel_lanes || is_real<2>(at));
         first[p] = displaced(data, offset + distance_of(source, step));
         real[p] = {0, depthwise && ragged_lanes ? plan.out_channels - at.c : width};
-        if constexpr (tile::pixel_lanes)
+        if constexpr (tile::pixel_lanes) {
           real[p] = {min(max(-at.x[2], 0), lanes), min(max(plan.axes[2].in - at.x[2], 0), lanes)};
+        }
         if (!present) {
           real[p] = {0, 0};
-          if constexpr (redirects) first[p] = zero_inputs < T, depthwise ? width : segment > ;
+          if constexpr (redirects) first[p] = zero_inputs<T, zeros>;
         }
       }
     }
@@ -191,42 +202,15 @@ class microkernel : tile_traits<Layer> {
     return load<V>(row + j * lanes);
   }
 
-  /// The outer product of `Held` values, which stay in registers, and `Passing` ones, which take one register in turn.
-  template <int Held, int Passing, class GetHeld, class GetPassing, class Sum>
-  KILN_DETAIL_INLINE static void outer_product(GetHeld get_held, GetPassing get_passing, Sum sum) {
-    V held[Held];
-    KILN_DETAIL_UNROLL
-    for (int a = 0; a < Held; ++a) held[a] = in_register(get_held(a));
-    KILN_DETAIL_UNROLL
-    for (int b = 0; b < Passing; ++b) {
-      const V passing = Held > 1 ? in_register(get_passing(b)) : get_passing(b);
-      KILN_DETAIL_UNROLL
-      for (int a = 0; a < Held; ++a) sum(a, b) = fma(held[a], passing, sum(a, b));
-    }
-  }
-
   template <class Inputs>
   KILN_DETAIL_INLINE static void multiply(sums& s, const Inputs& inputs, const T* weights, index_t count,
                                           const T*& ahead) {
     if constexpr (segment > 1) count = concealed(count);
     index_t c = 0;
     do {
-      const auto get_weight = [&](int j) KILN_DETAIL_LAMBDA_INLINE { return weight(weights, j); };
-      const auto get_input = [&](int p) KILN_DETAIL_LAMBDA_INLINE { return inputs.get(p, 0, c); };
-      if constexpr (depthwise) {
-        KILN_DETAIL_UNROLL
-        for (int j = 0; j < columns; ++j) {
-          outer_product<1, points>([&](int) KILN_DETAIL_LAMBDA_INLINE { return get_weight(j); },
-                                   [&](int p) KILN_DETAIL_LAMBDA_INLINE { return inputs.get(p, j, c); },
-                                   [&](int, int p) KILN_DETAIL_LAMBDA_INLINE -> V& { return s.at[p][j]; });
-        }
-      } else if constexpr (columns <= points) {
-        outer_product<columns, points>(get_weight, get_input,
-                                       [&](int j, int p) KILN_DETAIL_LAMBDA_INLINE -> V& { return s.at[p][j]; });
-      } else {
-        outer_product<points, columns>(get_input, get_weight,
-                                       [&](int p, int j) KILN_DETAIL_LAMBDA_INLINE -> V& { return s.at[p][j]; });
-      }
+      multiply_add<points, columns, depthwise>(
+          s.at, [&](int p, int j) KILN_DETAIL_LAMBDA_INLINE { return inputs.get(p, j, c); },
+          [&](int j) KILN_DETAIL_LAMBDA_INLINE { return weight(weights, j); });
       if constexpr (prefetch_step > 0) {
         constexpr int line = 64 / sizeof(T);
         KILN_DETAIL_UNROLL

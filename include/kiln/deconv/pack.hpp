@@ -2,38 +2,98 @@
 #pragma once
 
 #include <kiln/deconv/plan.hpp>
+#include <kiln/simd/memory.hpp>
+#include <kiln/simd/shuffle.hpp>
+#include <type_traits>
 
 namespace kiln::detail::inline KILN_DETAIL_TARGET {
 
-/// `Layer::plan` is the plan, and `Weights` the strides of the plain weights, with the plan's order of axes.
-template <class Layer, strides Weights>
+/// Where a plan finds its weights.
+struct weight_map {
+  strides within;  ///< Within a group: by input channel, output channel and kernel index, in the plan's order of axes.
+  index_t group;   ///< From one group to the next.
+};
+
+/// The map with which an adjoint plan reads the plain weights of `forward`: transposed, and flipped on every axis.
+constexpr weight_map adjoint_weights(const deconv_geometry& forward, const deconv_problem& adjoint) {
+  const index_t row = forward.axes[2].kernel;
+  const index_t plane = forward.axes[1].kernel * row;
+  const index_t taps = forward.axes[0].kernel * plane;
+  const strides flipped{
+      .sample = taps, .channel = forward.out_channels * taps, .spatial = {-plane, -row, -1}, .origin = taps - 1};
+  return {adjoint.reordered(flipped), forward.in_channels * forward.out_channels * taps};
+}
+
+template <class Layer, weight_map Map>
 class packer {
+  static constexpr strides weights_at = Map.within;
   static constexpr const deconv_plan& plan = Layer::plan;
   static constexpr index_t width = plan.width();
   static constexpr index_t absent = -1;
   using T = typename Layer::compute;
 
  public:
+  static constexpr index_t panel_size = plan.panel_size();
   static constexpr index_t panel_count = plan.groups * plan.chunks() * plan.panels();
 
   template <class W>
   static constexpr void pack_all(const W* weights, T* packed) {
-    for (index_t panel = 0; panel < panel_count; ++panel) pack_panel(weights, packed, panel);
+    for (index_t panel = 0; panel < panel_count; ++panel) pack_panel(weights, packed + panel * panel_size, panel);
+  }
+
+  /// Packs one panel to `to`.
+  template <class W>
+  KILN_DETAIL_NOINLINE static constexpr void pack_panel(const W* weights, T* to, index_t panel) {
+    if constexpr (transposes) {
+      if (!std::is_constant_evaluated()) return transpose_panel(weights, to, panel);
+    }
+    gather_panel(weights, to, panel);
+  }
+
+ private:
+  static constexpr index_t taps = plan.taps();
+
+  /// Whether the weights of each lane are one run in memory, flipped by kernel: those of an adjoint.
+  static constexpr bool transposes = Layer::is_adjoint && !plan.pixel_lanes() && plan.lanes > 1;
+
+  template <class W>
+  KILN_DETAIL_INLINE static void transpose_panel(const W* weights, T* to, index_t panel) {
+    using V = vec<T, plan.lanes>;
+    constexpr index_t run = plan.in_channels * taps;
+    constexpr index_t lane_stride = plan.use == lane_use::depthwise ? Map.group : weights_at.channel;
+    constexpr index_t chunks = plan.chunks();
+    for (index_t lane = 0; lane < width; lane += V::lanes) {
+      const index_t channel = panel % chunks * width + lane;
+      const index_t rows = plan.out_channels % width == 0 ? V::lanes : plan.out_channels - channel;
+      const W* const from = displaced(weights, panel / chunks * Map.group + channel * lane_stride);
+      for (index_t first = 0; first < run; first += V::lanes) {
+        const index_t count = run % V::lanes == 0 ? V::lanes : min(run - first, V::lanes);
+        V square[V::lanes];
+        KILN_DETAIL_UNROLL
+        for (int i = 0; i < V::lanes; ++i)
+          square[i] = i < rows ? load_first<V>(from + i * lane_stride + first, count) : V{};
+        transpose(square);
+        KILN_DETAIL_UNROLL
+        for (int i = 0; i < V::lanes; ++i) {
+          const auto at = static_cast<std::size_t>(first + i);
+          if (i < count) store(to + ((taps - 1 - at % taps) * plan.in_channels + at / taps) * width + lane, square[i]);
+        }
+      }
+    }
   }
 
   template <class W>
-  KILN_DETAIL_NOINLINE static constexpr void pack_panel(const W* weights, T* packed, index_t panel) {
-    constexpr index_t panel_size = plan.panel_size();
+  KILN_DETAIL_INLINE static constexpr void gather_panel(const W* weights, T* packed, index_t panel) {
     // A few input channels at a time, so that their weights stay in cache while the taps are picked from them.
     constexpr index_t at_once = 16;
     for (index_t first = 0; first < plan.in_channels; first += at_once) {
       const index_t count = min(at_once, plan.in_channels - first);
-      T* to = packed + panel * panel_size + first * width;
+      T* to = packed + first * width;
       for_each_tap([&](const std::array<index_t, 3>& kernel) KILN_DETAIL_LAMBDA_INLINE {
         index_t offsets[width];
         for (index_t i = 0; i < width; ++i) offsets[i] = locate(panel, i, kernel);
         for (index_t c = 0; c < count; ++c) {
-          const W* const from = weights + (first + c) * Weights.sample;
+          const W* const from = weights + (first + c) * weights_at.sample;
           for (index_t i = 0; i < width; ++i) {
             to[c * width + i] = offsets[i] == absent ? T{} : static_cast<T>(from[offsets[i]]);
           }
@@ -43,7 +103,6 @@ class packer {
     }
   }
 
- private:
   /// Visits the taps in a panel's order, giving each one's index in the kernel.
   template <class F>
   KILN_DETAIL_INLINE static constexpr void for_each_tap(F body) {
@@ -52,11 +111,11 @@ class packer {
     for (index_t m = 0; m < phases; ++m) {
       const std::array<index_t, 3> first{m / axes[2].phases / axes[1].phases, m / axes[2].phases % axes[1].phases,
                                          m % axes[2].phases};
-      const std::array<index_t, 3> taps{axes[0].at(first[0]).taps, axes[1].at(first[1]).taps,
-                                        axes[2].at(first[2]).taps};
-      for (index_t d = 0; d < taps[0]; ++d) {
-        for (index_t h = 0; h < taps[1]; ++h) {
-          for (index_t w = 0; w < taps[2]; ++w) {
+      const std::array<index_t, 3> count{axes[0].at(first[0]).taps, axes[1].at(first[1]).taps,
+                                         axes[2].at(first[2]).taps};
+      for (index_t d = 0; d < count[0]; ++d) {
+        for (index_t h = 0; h < count[1]; ++h) {
+          for (index_t w = 0; w < count[2]; ++w) {
             body({first[0] + d * axes[0].period, first[1] + h * axes[1].period, first[2] + w * axes[2].period});
           }
         }
@@ -83,8 +142,8 @@ class packer {
                                    kernel[1] + folded / axes[2].fold % axes[1].fold, kernel[2] + folded % axes[2].fold};
     if (folded >= fold || channel >= plan.out_channels) return absent;
     if (k[0] >= axes[0].kernel || k[1] >= axes[1].kernel || k[2] >= axes[2].kernel) return absent;
-    if (plan.use == lane_use::depthwise) return offset_of(Weights, {channel, 0, k});
-    return offset_of(Weights, {group * plan.in_channels, channel, k});
+    if (plan.use == lane_use::depthwise) return channel * Map.group + offset_of(weights_at, {0, 0, k});
+    return group * Map.group + offset_of(weights_at, {0, channel, k});
   }
 };
 

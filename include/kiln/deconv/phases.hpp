@@ -2,7 +2,7 @@
 //
 // Outputs that lie a stride apart receive the same taps, so each of the `stride` phases is a dense convolution over
 // *positions*: position p of a phase is output p * stride + phase.output, and its tap j reads input
-// p + phase.input - j * step. Nothing is scattered, and no zeros are inserted.
+// p * pace + phase.input - j * step. Nothing is scattered, and no zeros are inserted.
 //
 // A *folded* axis computes all its phases at once, as though they were output channels. They then share their inputs,
 // at the price of zero weights where the stride does not divide the kernel.
@@ -29,31 +29,34 @@ struct phased_axis : deconv_axis {
   index_t taps = 1;       ///< Of all phases together.
   index_t period = 1;     ///< From one tap of a phase to the next, in the kernel.
   index_t step = 1;       ///< The same in the input.
-  index_t highest = 0;    ///< Position p reads inputs from p + highest - halo up to p + highest.
+  index_t highest = 0;    ///< Position p reads input p * pace + highest, and up to `halo` before it.
   index_t halo = 0;
 
   /// Phases are numbered by their first kernel index, so those that no tap reaches come last.
   [[nodiscard]] KILN_DETAIL_INLINE constexpr phase at(index_t m) const {
     if (phases == 1) return {-lead, highest, taps, 0};
     const index_t first = period == stride ? m : m % period;
-    const index_t reach = first * dilation - before;
-    const index_t input = -floor_div(reach, stride);
-    const index_t output = reach + input * stride;
+    const index_t lands = first * dilation - before;
+    const index_t input = -floor_div(lands, stride);
+    const index_t output = lands + input * stride;
     if (m != first) return {(output + m / period) % stride, 0, 0, taps};
     const index_t whole = kernel / period;
     const index_t rest = kernel % period;
     return {output, input, rest > 0 && m < rest ? whole + 1 : whole, m * whole + (rest > 0 ? min(m, rest) : 0)};
   }
 
-  /// The taps of a phase that read a real input for at least one of `count` positions from `first` on.
+  /// From the input of the first of `count` positions to just past that of the last.
+  [[nodiscard]] KILN_DETAIL_INLINE constexpr index_t reach(index_t count) const { return (count - 1) * pace + 1; }
+
+  /// The taps of a phase whose inputs, for `count` positions from `first` on, do not lie wholly beyond a border.
   [[nodiscard]] KILN_DETAIL_INLINE constexpr interval live_taps(const phase& f, index_t first, index_t count) const {
-    const index_t input = first + f.input;
-    return {max(floor_div(input - in, step) + 1, 0), min(floor_div(input + count - 1, step) + 1, f.taps)};
+    const index_t input = first * pace + f.input;
+    return {max(floor_div(input - in, step) + 1, 0), min(floor_div(input + reach(count) - 1, step) + 1, f.taps)};
   }
 
-  /// Whether every tap of `covered` positions reads a real input.
-  [[nodiscard]] constexpr bool stays_inside(index_t covered) const {
-    return highest >= halo && covered + highest <= in;
+  /// Whether every tap of `count` positions from `first` on reads a real input.
+  [[nodiscard]] KILN_DETAIL_INLINE constexpr bool stays_inside(index_t first, index_t count) const {
+    return first * pace + highest >= halo && first * pace + highest + reach(count) <= in;
   }
 };
 
@@ -74,7 +77,7 @@ constexpr phased_axis split_phases(const deconv_axis& a, bool folded) {
   } else {
     result.phases = a.stride;
     result.taps = a.kernel;
-    result.highest = ceil_div(a.before, a.stride);
+    result.highest = -floor_div(-a.before, a.stride);
     result.halo = result.highest + floor_div((a.kernel - 1) * a.dilation - a.before, a.stride);
   }
   result.positions = ceil_div(a.out + result.lead, a.stride);

@@ -1,4 +1,4 @@
-// The plan of a forward pass: a tile, the tasks that the layer is cut into, and their scratch.
+// The plan of a direct pass: a tile, the tasks that the layer is cut into, and their scratch.
 //
 // A task computes a *block* of positions for a *slice* of the output channels. Both follow from the shape alone, and
 // every output is summed by one tile in one order, so the result does not depend on who runs the tasks.
@@ -6,15 +6,10 @@
 
 #include <array>
 #include <kiln/deconv/search.hpp>
+#include <kiln/deconv/stage.hpp>
 #include <kiln/deconv/tiling.hpp>
 
 namespace kiln::detail {
-
-/// A box of a tensor, copied to scratch in the layout that the kernel wants.
-struct stage {
-  strides layout;
-  index_t size = 0;  ///< In elements, rounded up to whole cache lines.
-};
 
 struct deconv_plan : tiling {
   deconv_problem problem;
@@ -28,6 +23,7 @@ struct deconv_plan : tiling {
   /// Whether a task sweeps its block once for each panel and phase, so that those weights stay in cache. Otherwise all
   /// its weights fit, and it finishes each tile's outputs before it moves on.
   bool weights_stay = false;
+  bool splits_phases = false;  ///< Whether each phase is a task of its own.
 
   /// Whether a task fetches the next one's part of a tensor while it computes.
   bool prefetches_src = false;
@@ -36,13 +32,20 @@ struct deconv_plan : tiling {
 
   [[nodiscard]] constexpr index_t blocks(int axis) const { return ceil_div(axes[axis].positions, block[axis]); }
   [[nodiscard]] constexpr index_t slices_per_group() const { return ceil_div(chunks(), slice_chunks); }
-  [[nodiscard]] constexpr index_t slices() const { return ceil_div(groups, slice_groups) * slices_per_group(); }
+  [[nodiscard]] constexpr index_t slices() const {
+    return ceil_div(groups, slice_groups) * slices_per_group() * phase_tasks();
+  }
+  [[nodiscard]] constexpr index_t phase_tasks() const { return splits_phases ? phases() : 1; }
+  [[nodiscard]] constexpr index_t tasks(index_t batch) const {
+    return ceil_div(batch, block_samples) * blocks(0) * blocks(1) * blocks(2) * slices();
+  }
   [[nodiscard]] constexpr index_t block_positions() const { return block_samples * block[0] * block[1] * block[2]; }
   [[nodiscard]] constexpr index_t block_tiles() const { return block_positions() / (point_count() * point_span(2)); }
 
   /// How often a whole task calls the kernel.
   [[nodiscard]] constexpr index_t task_steps() const {
-    return block_tiles() * slice_groups * slice_chunks * panels() * phases() / (pixel_lanes() ? axes[2].phases : 1);
+    return block_tiles() * slice_groups * slice_chunks * panels() * phases() /
+           (pixel_lanes() ? axes[2].phases : phase_tasks());
   }
 
   [[nodiscard]] constexpr index_t slice_outputs() const {
@@ -52,51 +55,31 @@ struct deconv_plan : tiling {
     return use == lane_use::depthwise ? slice_chunks * chunk_channels() : slice_groups * in_channels;
   }
 
-  /// From one tap to the next in what the kernel reads. A stage leaves out the inputs that a wide dilation skips.
-  [[nodiscard]] constexpr index_t source_step(int axis) const {
-    return stages_src && axes[axis].stride == 1 ? min(axes[axis].step, block[axis]) : axes[axis].step;
+  [[nodiscard]] constexpr stage_format format(bool spread) const {
+    return {64 / problem.element_bytes, pixel_lanes() ? lanes : 0, spread};
   }
-  [[nodiscard]] constexpr index_t source_halo(int axis) const {
-    return axes[axis].stride == 1 ? (axes[axis].kernel - 1) * source_step(axis) : axes[axis].halo;
+  [[nodiscard]] constexpr input_stage inputs() const {
+    return {axes, {block_samples, slice_inputs(), block}, format(true)};
   }
 
-  [[nodiscard]] constexpr point src_box() const {
-    return {block_samples,
-            slice_inputs(),
-            {block[0] + source_halo(0), block[1] + source_halo(1), block[2] + source_halo(2)}};
+  /// From one tap to the next in what the kernel reads.
+  [[nodiscard]] constexpr index_t source_step(int axis) const {
+    return stages_src ? inputs().step(axis) : axes[axis].step;
   }
+
   [[nodiscard]] constexpr point dst_box() const {
     point box{block_samples, slice_outputs(), {}};
     for (int i = 0; i < 3; ++i) box.x[i] = min(block[i] * axes[i].stride, axes[i].out);
     return box;
   }
 
-  [[nodiscard]] constexpr stage src_stage() const { return stages_src ? lay_out(src_box(), true) : stage{problem.src}; }
+  [[nodiscard]] constexpr stage src_stage() const { return stages_src ? inputs().laid_out() : stage{problem.src}; }
   [[nodiscard]] constexpr stage dst_stage() const {
-    return stages_dst ? lay_out(dst_box(), pixel_lanes() || fold() == 1) : stage{problem.dst};
+    return stages_dst ? format(pixel_lanes() || fold() == 1).lay_out(dst_box()) : stage{problem.dst};
   }
 
   /// The bias of every column, where folded phases repeat the channels within a vector.
   [[nodiscard]] constexpr index_t bias_size() const { return !pixel_lanes() && fold() > 1 ? panels() * width() : 0; }
-
- private:
-  /// Channels-first for lanes of pixels, and channels-last otherwise. If `spread`, the step between the vectors that a
-  /// kernel holds at once is kept from mapping them all to one set of the cache.
-  [[nodiscard]] constexpr stage lay_out(const point& box, bool spread) const {
-    const index_t line = 64 / problem.element_bytes;
-    const auto pitch = [&](index_t n) { return spread && n % (8 * line) == 0 ? n + line : n; };
-    strides s;
-    if (pixel_lanes()) {
-      const index_t row = round_up(box.x[2], lanes);
-      s = {.channel = pitch(box.x[0] * box.x[1] * row), .spatial = {box.x[1] * row, row, 1}};
-      s.sample = box.c * s.channel;
-    } else {
-      const index_t pixel = pitch(box.c);
-      s = {.channel = 1, .spatial = {box.x[1] * box.x[2] * pixel, box.x[2] * pixel, pixel}};
-      s.sample = box.x[0] * s.spatial[0];
-    }
-    return {s, round_up(box.n * s.sample, line)};
-  }
 };
 
 /// Grows a task from one tile until it is worth a call, wastes little on halos, and reuses the weights that it loads.
@@ -111,7 +94,7 @@ class task_planner {
     choose_slice();
     while (wants_more_positions() && grow_block()) {
     }
-    while (task_slots() < least_task_slots && grow_slice()) {
+    while (task_slots() < least_task_slots && !plan_.splits_phases && grow_slice()) {
     }
     balance();
     choose_prefetching();
@@ -128,10 +111,15 @@ class task_planner {
   /// The bytes that a task returns to, and that should therefore stay in cache.
   [[nodiscard]] static constexpr index_t footprint(const deconv_plan& p) {
     const bool rereads = !p.stages_src && (p.weights_stay || p.pixel_lanes());
-    return (p.src_stage().size + p.dst_stage().size + (rereads ? saturating_volume(p.src_box()) : 0)) *
+    return (p.src_stage().size + p.dst_stage().size + (rereads ? saturating_volume(p.inputs().box()) : 0)) *
            p.problem.element_bytes;
   }
   [[nodiscard]] constexpr bool fits(const deconv_plan& p) const { return footprint(p) <= cache_bytes_ * 5 / 8; }
+
+  [[nodiscard]] constexpr bool is_large() const { return plan_.slots_per_sample * real(batch_) > large_pass_slots; }
+  [[nodiscard]] constexpr bool splits_enough(const deconv_plan& p) const {
+    return !is_large() || p.tasks(batch_) >= min(least_tasks, plan_.tasks(batch_));
+  }
 
   [[nodiscard]] constexpr double task_slots() const {
     double share = real(plan_.block_samples) / real(plan_.slices());
@@ -143,8 +131,13 @@ class task_planner {
     const index_t group_bytes = plan_.packed_size() / plan_.groups * plan_.problem.element_bytes;
     plan_.weights_stay = group_bytes > cache_bytes_ / 8 && plan_.use != lane_use::depthwise;
     if (plan_.weights_stay) {
+      const index_t positions = batch_ * plan_.axes[0].positions * plan_.axes[1].positions * plan_.axes[2].positions;
+      const auto tasks = [&](index_t block) { return plan_.slices() * ceil_div(positions, block); };
+      // A stage's phases are copied out one element at a time, which only a long sum repays.
+      plan_.splits_phases = is_large() && !plan_.pixel_lanes() && tasks(plan_.stages_dst ? 32 : 256) < least_tasks;
       // Enough channels to fill the vectors of a transposition.
-      while (plan_.stages_dst && plan_.slice_outputs() < 2 * plan_.lanes && grow_slice()) {
+      while (plan_.stages_dst && plan_.slice_outputs() < 2 * plan_.lanes && tasks(64) >= 2 * least_tasks &&
+             grow_slice()) {
       }
       return;
     }
@@ -164,14 +157,16 @@ class task_planner {
     } else {
       return false;
     }
-    if (!fits(grown) && footprint(grown) > footprint(plan_)) return false;
+    if (!splits_enough(grown) || (!fits(grown) && footprint(grown) > footprint(plan_))) return false;
     plan_ = grown;
     return true;
   }
 
   /// How much more a stage holds along an axis than the block's own positions.
   [[nodiscard]] constexpr double halo_share(int axis) const {
-    return plan_.stages_src && plan_.blocks(axis) > 1 ? real(plan_.source_halo(axis)) / real(plan_.block[axis]) : 0;
+    return plan_.stages_src && plan_.blocks(axis) > 1
+               ? real(plan_.inputs().halo(axis)) / real(plan_.axes[axis].reach(plan_.block[axis]))
+               : 0;
   }
 
   [[nodiscard]] constexpr bool wants_more_positions() const {
@@ -194,7 +189,7 @@ class task_planner {
         const index_t whole = round_up(plan_.axes[axis].positions, plan_.span(static_cast<int>(axis)));
         grown.block[axis] = min(2 * plan_.block[axis], whole);
       }
-      if (grown.block_positions() > plan_.block_positions() && fits(grown)) {
+      if (grown.block_positions() > plan_.block_positions() && fits(grown) && splits_enough(grown)) {
         plan_ = grown;
         return true;
       }
@@ -204,12 +199,12 @@ class task_planner {
 
   /// A tensor that the cache cannot hold is fetched ahead. A long sum gives a tile time to fetch its own outputs.
   constexpr void choose_prefetching() {
-    const auto is_large = [&](point extent) {
+    const auto exceeds_cache = [&](point extent) {
       extent.n = batch_;
       return saturating_volume(extent) > 2 * cache_bytes_ / plan_.problem.element_bytes;
     };
-    const bool large_dst = is_large(plan_.problem.geometry.dst_extent());
-    plan_.prefetches_src = is_large(plan_.problem.geometry.src_extent());
+    const bool large_dst = exceeds_cache(plan_.problem.geometry.dst_extent());
+    plan_.prefetches_src = exceeds_cache(plan_.problem.geometry.src_extent());
     plan_.prefetches_tile =
         large_dst && plan_.use == lane_use::outputs && !plan_.stages_dst && plan_.longest_sum() >= 16;
     plan_.prefetches_dst = large_dst && !plan_.prefetches_tile;

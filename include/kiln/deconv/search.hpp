@@ -11,6 +11,10 @@ namespace kiln::detail {
 /// The batch that plans are made for when it is dynamic.
 inline constexpr index_t typical_batch = 4;
 
+/// A pass of more slots than this is cut into at least `least_tasks` tasks, so that many cores can share it.
+inline constexpr double large_pass_slots = 1.5e6;
+inline constexpr index_t least_tasks = 64;
+
 inline constexpr int most_points = 14;
 
 struct costed_tiling {
@@ -41,7 +45,7 @@ constexpr coverage cover(const phased_axis& a, index_t span) {
   const index_t probes = min(a.taps, 4);  // Evenly spaced taps stand for all.
   for (index_t i = 0; i < probes; ++i) {
     const index_t shift = a.highest - (a.halo * i + (probes - 1) / 2) / max(probes - 1, 1);
-    const interval live = intersect({-shift, a.in - shift}, {0, covered});
+    const interval live = intersect({-floor_div(shift, a.pace), -floor_div(shift - a.in, a.pace)}, {0, covered});
     if (live.empty()) continue;
     result.taps += real(ceil_div(live.end, span) - live.begin / span) * real(a.taps) / real(probes);
     result.inside += real(max(live.end / span - ceil_div(live.begin, span), 0)) * real(a.taps) / real(probes);
@@ -185,17 +189,25 @@ class tile_search {
     // Beyond 16 vectors, a tile's stores fill the store queue. A cropped tile goes through the stack.
     const double stores = sums * (per_sum + 4 * work.cropped()) + 4 * larger(sums - 16, 0);
     const double per_tile = real(t.phases()) * (stores + 30);
-    const double weights = real(t.panel_size()) * problem_.element_bytes / 32;
+    const double panel_bytes = real(t.panel_size()) * problem_.element_bytes;
+    const double weights = panel_bytes / (panel_bytes * panels > 16 * real(target_.level2_bytes()) ? 8 : 32);
 
-    return panels * (work.taps * per_tap + (work.taps - work.inside) * per_edge + work.tiles * per_tile + weights) +
-           (t.stages_src ? src_staging_ + 100 : 0) + (t.stages_dst ? dst_staging_ + 50 : 0);
+    const double total =
+        panels * (work.taps * per_tap + (work.taps - work.inside) * per_edge + work.tiles * per_tile + weights) +
+        (t.stages_src ? src_staging_ + 100 : 0) + (t.stages_dst ? dst_staging_ + 50 : 0);
+
+    // Tasks that share a panel each read it again, so a small map needs narrow panels to split well.
+    const double sharers = larger(work.tiles * points * real(t.point_span(2)) / 32, 1);
+    const double tasks = real(t.groups * t.chunks()) * (t.pixel_lanes() ? 1 : real(t.phases())) * sharers;
+    return total > large_pass_slots && tasks < real(least_tasks) ? total * (1.3 - 0.2 * tasks / real(least_tasks))
+                                                                 : total;
   }
 
   /// Whether reading the input as it lies would defeat the cache or its prefetchers.
   [[nodiscard]] constexpr bool thrashes(const tiling& t, index_t count) const {
     if (t.pixel_lanes())
       return t.in_channels > 16 && t.chunks() > 2 && problem_.src.channel * problem_.element_bytes > 1024;
-    return count > 8 && problem_.src.spatial[2] * problem_.element_bytes % 1024 == 0;
+    return count > 8 && t.axes[2].pace * problem_.src.spatial[2] * problem_.element_bytes % 1024 == 0;
   }
 
   deconv_problem problem_;
@@ -217,14 +229,14 @@ constexpr tiling make_family(const deconv_problem& p, const machine& target, lan
     t.axes[i] = split_phases(g.axes[i], folded);
   }
   const bool scalar = target.vector_bytes == 0;
-  const bool depthwise = g.groups > 1 && g.in_channels == 1 && g.out_channels == 1;
+  const bool depthwise = is_depthwise(g);
   if (use == lane_use::depthwise && depthwise && folds == 0) {
     t.groups = 1;
     t.out_channels = g.groups;
     t.lanes = target.lanes_for(g.groups, p.element_bytes);
   } else if (use == lane_use::outputs && !depthwise && (folds == 0 || (folds == 4 && !scalar))) {
     t.lanes = target.lanes_for(g.out_channels * t.fold(), p.element_bytes);
-  } else if (use == lane_use::pixels && !scalar && t.axes[2].stride <= 16 && t.fold() <= 16) {
+  } else if (use == lane_use::pixels && !scalar && t.axes[2].pace == 1 && t.axes[2].stride <= 16 && t.fold() <= 16) {
     t.lanes = target.lanes_for(t.axes[2].positions, p.element_bytes);
   }
   return t;

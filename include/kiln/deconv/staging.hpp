@@ -1,63 +1,58 @@
-// Staging a task's inputs: a copy in the kernel's layout and type, with zeros beyond the input's borders.
+// Filling an input stage.
 #pragma once
 
-#include <kiln/deconv/sweep.hpp>
+#include <kiln/deconv/stage.hpp>
 #include <kiln/tensor/copy_box.hpp>
 
 namespace kiln::detail::inline KILN_DETAIL_TARGET {
 
-/// What a thread's stage holds. Its next task may need the same inputs, or at least the same zeros.
+/// What a stage holds. The next block may need the same inputs, or at least the same zeros.
 struct stage_contents {
   point first{-1, -1, {}};
   std::array<interval, 3> real{};  ///< Which inputs exist, counted from `first`.
 };
 
-template <class Layer>
-class input_stager : tile_traits<Layer> {
-  using tile = tile_traits<Layer>;
-  using tile::plan, tile::source;
-  using typename tile::T;
-
+template <input_stage Stage, strides Tensor>
+class input_stager {
  public:
-  /// Makes `memory` hold the inputs of a task that reads `channels`.
-  template <class S>
-  KILN_DETAIL_INLINE static window<const T> fill(const S* src, const task_box& box, interval channels, T* memory,
-                                                 stage_contents& held) {
-    stage_contents wanted{{box.samples.begin, channels.begin, {}}};
-    point origin = wanted.first;
-    bool same_inputs = held.first.n == origin.n && held.first.c == origin.c;
+  /// Makes `memory` hold the inputs of the block at `first`, which has `samples` and `channels`. Returns the shift of
+  /// its window: tap 0 of a position is at the offset of the input that it reads, plus that.
+  template <class S, class T>
+  KILN_DETAIL_INLINE static index_t fill(const S* src, const point& first, index_t samples, index_t channels, T* memory,
+                                         stage_contents& held) {
+    stage_contents wanted{first};
+    point origin = first;
+    bool same_inputs = held.first.n == first.n && held.first.c == first.c;
     bool same_zeros = held.first.n >= 0;
-    bool complete = box.samples.size() == extent.n && channels.size() == extent.c;
+    bool complete = samples == extent.n && channels == extent.c;
     KILN_DETAIL_UNROLL
     for (int i = 0; i < 3; ++i) {
-      const phased_axis& a = plan.axes[i];
-      const index_t first = box.positions[i].begin + a.highest - a.halo;
-      wanted.first.x[i] = first;
-      wanted.real[i] = intersect({-first, a.in - first}, {0, plan.block[i] + a.halo});
-      origin.x[i] = first + a.halo - (extent.x[i] - plan.block[i]);
-      same_inputs = same_inputs && held.first.x[i] == first;
-      same_zeros = same_zeros && held.real[i].begin == wanted.real[i].begin && held.real[i].end == wanted.real[i].end;
-      complete = complete && wanted.real[i].size() == plan.block[i] + a.halo;
+      const phased_axis& a = shape.axes[i];
+      const index_t reach = a.reach(shape.block.x[i]);
+      const index_t lowest = first.x[i] * a.pace + a.highest - a.halo;
+      wanted.first.x[i] = lowest;
+      wanted.real[i] = intersect({-lowest, a.in - lowest}, {0, reach + a.halo});
+      origin.x[i] = lowest + a.halo - (extent.x[i] - reach);
+      same_inputs = same_inputs && held.first.x[i] == lowest;
+      same_zeros = same_zeros && wanted.real[i].begin <= held.real[i].begin && held.real[i].end <= wanted.real[i].end;
+      complete = complete && wanted.real[i].size() == reach + a.halo;
     }
     if (!same_inputs) {
-      if (!complete && !same_zeros) zero_run(memory, size);
-      copy_real(src, wanted.first, box.samples.size(), channels.size(), memory);
+      if (!complete && !same_zeros) zero_run(memory, laid_out.size);
+      copy_real(src, wanted.first, samples, channels, memory);
       held = wanted;
     }
-    return {memory, -offset_of(source, origin)};
+    return -offset_of(layout, origin);
   }
 
  private:
-  static constexpr point extent = plan.src_box();
-  static constexpr index_t size = plan.src_stage().size;
+  static constexpr input_stage shape = Stage;
+  static constexpr point extent = shape.box();
+  static constexpr stage laid_out = shape.laid_out();
+  static constexpr strides layout = laid_out.layout;
+  static constexpr std::array<index_t, 3> pieces{shape.pieces(0), shape.pieces(1), shape.pieces(2)};
 
-  /// Along an axis whose taps lie further apart than a block is long, each tap has a piece of the stage to itself.
-  static constexpr index_t pieces_of(int axis) {
-    return plan.source_step(axis) < plan.axes[axis].step ? plan.axes[axis].kernel : 1;
-  }
-  static constexpr std::array<index_t, 3> pieces{pieces_of(0), pieces_of(1), pieces_of(2)};
-
-  template <class S>
+  template <class S, class T>
   KILN_DETAIL_INLINE static void copy_real(const S* src, const point& first, index_t samples, index_t channels,
                                            T* memory) {
     constexpr index_t piece_count = pieces[0] * pieces[1] * pieces[2];
@@ -69,14 +64,14 @@ class input_stager : tile_traits<Layer> {
       KILN_DETAIL_UNROLL
       for (int i = 0; i < 3; ++i) {
         const index_t length = extent.x[i] / pieces[i];
-        const index_t begin = first.x[i] + piece[i] * plan.axes[i].step;
-        const interval real = intersect({begin, begin + length}, {0, plan.axes[i].in});
+        const index_t begin = first.x[i] + piece[i] * shape.axes[i].step;
+        const interval real = intersect({begin, begin + length}, {0, shape.axes[i].in});
         from.x[i] = real.begin;
         to.x[i] = piece[i] * length + real.begin - begin;
         count.x[i] = real.size();
       }
       if (count.x[0] > 0 && count.x[1] > 0 && count.x[2] > 0) {
-        load_box<Layer::src_strides, source, extent.c>(src, from, memory, to, count);
+        load_box<Tensor, layout, extent.c>(src, from, memory, to, count);
       }
     }
   }

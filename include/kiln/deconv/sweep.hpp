@@ -12,6 +12,7 @@ struct task_box {
   std::array<interval, 3> positions;
   interval groups;
   interval chunks;
+  std::array<index_t, 3> phase;  ///< If the plan splits phases.
 };
 
 template <class Layer>
@@ -50,11 +51,11 @@ class sweep : tile_traits<Layer> {
     if constexpr (pixel_lanes) {
       for_each_panel(box, at, [&]() KILN_DETAIL_LAMBDA_INLINE {
         ahead = panel_of(o, at) + panel_size;
-        for_each_tile(box, at, [&]() KILN_DETAIL_LAMBDA_INLINE { for_each_phase(at, compute); });
+        for_each_tile(box, at, [&]() KILN_DETAIL_LAMBDA_INLINE { for_each_phase(box, at, compute); });
       });
     } else if constexpr (plan.weights_stay) {
       for_each_panel(box, at, [&]() KILN_DETAIL_LAMBDA_INLINE {
-        for_each_phase(at, [&]() KILN_DETAIL_LAMBDA_INLINE {
+        for_each_phase(box, at, [&]() KILN_DETAIL_LAMBDA_INLINE {
           const tile_phase f = phase_of(at);
           const index_t taps = taps_before(plan.axes, f.d, f.h, f.w) + f.d.taps * f.h.taps * f.w.taps;
           ahead = panel_of(o, at) + taps * plan.in_channels * width;
@@ -63,7 +64,7 @@ class sweep : tile_traits<Layer> {
       });
     } else {
       for_each_tile(box, at, [&]() KILN_DETAIL_LAMBDA_INLINE {
-        for_each_phase(at, [&]() KILN_DETAIL_LAMBDA_INLINE { for_each_panel(box, at, compute); });
+        for_each_phase(box, at, [&]() KILN_DETAIL_LAMBDA_INLINE { for_each_panel(box, at, compute); });
       });
     }
   }
@@ -116,14 +117,19 @@ class sweep : tile_traits<Layer> {
 
   /// With lanes of pixels, the phases of the last axis are left to compute_tile().
   template <class F>
-  KILN_DETAIL_INLINE static void for_each_phase(tile_place& at, F body) {
+  KILN_DETAIL_INLINE static void for_each_phase(const task_box& box, tile_place& at, F body) {
     constexpr std::array<index_t, 3> count{plan.axes[0].phases, plan.axes[1].phases,
                                            pixel_lanes ? 1 : plan.axes[2].phases};
-    loop<count[0], 1>({0, count[0]}, at.phase[0], [&]() KILN_DETAIL_LAMBDA_INLINE {
-      loop<count[1], 1>({0, count[1]}, at.phase[1], [&]() KILN_DETAIL_LAMBDA_INLINE {
-        loop<count[2], 1>({0, count[2]}, at.phase[2], body);
+    if constexpr (plan.splits_phases) {
+      at.phase = box.phase;
+      body();
+    } else {
+      loop<count[0], 1>({0, count[0]}, at.phase[0], [&]() KILN_DETAIL_LAMBDA_INLINE {
+        loop<count[1], 1>({0, count[1]}, at.phase[1], [&]() KILN_DETAIL_LAMBDA_INLINE {
+          loop<count[2], 1>({0, count[2]}, at.phase[2], body);
+        });
       });
-    });
+    }
   }
 
   KILN_DETAIL_INLINE static tile_phase phase_of(const tile_place& at) {

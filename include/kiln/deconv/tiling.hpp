@@ -36,7 +36,7 @@ constexpr deconv_problem with_unit_axes_first(const deconv_problem& given) {
   for (const bool unit : {true, false}) {
     for (int i = 0; i < 3; ++i) {
       const deconv_axis& a = given.geometry.axes[i];
-      if (unit != (a.in == 1 && a.out == 1)) continue;
+      if (unit != (a.in == 1 && a.out == 1 && a.kernel == 1)) continue;
       result.order[next] = i;
       result.geometry.axes[next++] = a;
     }
@@ -97,9 +97,14 @@ struct tiling {
 
   /// Whether a tile can straddle the border of the input along an axis. Taps that miss it wholly are skipped.
   [[nodiscard]] constexpr bool straddles(int axis) const {
-    return span(axis) > 1 && !axes[axis].stays_inside(round_up(axes[axis].positions, span(axis)));
+    return span(axis) > 1 && !axes[axis].stays_inside(0, round_up(axes[axis].positions, span(axis)));
   }
 };
+
+/// Whether a layer has more than one group, and one input and one output in each.
+constexpr bool is_depthwise(const deconv_geometry& g) {
+  return g.groups > 1 && g.in_channels == 1 && g.out_channels == 1;
+}
 
 /// Where the taps of a phase start in a panel, counted in taps.
 KILN_DETAIL_INLINE constexpr index_t taps_before(const std::array<phased_axis, 3>& axes, const phase& d, const phase& h,

@@ -1,4 +1,5 @@
-// The forward pass on arguments that are known to be good: cutting it into tasks, and running each.
+// The direct form of forward and backward_data, on arguments that are known to be good: cutting it into tasks, and
+// running each.
 #pragma once
 
 #include <kiln/deconv/pack.hpp>
@@ -12,7 +13,7 @@
 namespace kiln::detail::inline KILN_DETAIL_TARGET {
 
 template <class Layer>
-class forward_pass {
+class direct_pass {
   static constexpr const deconv_plan& plan = Layer::plan;
   using T = typename Layer::compute;
   using S = typename Layer::src_element;
@@ -26,6 +27,8 @@ class forward_pass {
 
  public:
   static constexpr index_t thread_bytes = bias_at + plan.bias_size() * element;
+
+  static constexpr index_t packed_bytes = plan.packed_size() * element;
 
   struct arguments {
     const S* src;
@@ -46,9 +49,22 @@ class forward_pass {
     });
   }
 
+  /// The same from plain weights, which it first packs into the scratch that the threads share.
+  template <class Packer, class W, class Executor>
+  KILN_DETAIL_INLINE static void pack_and_run(arguments a, const W* weights, const scratch_space& scratch,
+                                              Executor& executor) {
+    T* const packed = scratch.shared<T>();
+    run_tasks(executor, Packer::panel_count, static_cast<double>(packed_bytes) / 4, [&](index_t panel, int /*thread*/) {
+      Packer::pack_panel(weights, packed + panel * Packer::panel_size, panel);
+    });
+    a.packed = packed;
+    run(a, scratch, executor);
+  }
+
  private:
   static constexpr std::array<index_t, 3> blocks{plan.blocks(0), plan.blocks(1), plan.blocks(2)};
   static constexpr index_t slices = plan.slices();
+  static constexpr strides target = plan.dst_stage().layout;
   static constexpr index_t all_outputs = plan.groups * plan.out_channels;
 
   /// Slices change fastest, so that a thread's consecutive tasks share their inputs.
@@ -61,8 +77,11 @@ class forward_pass {
     constexpr index_t per_group = plan.slices_per_group();
     constexpr index_t chunks = plan.chunks();
     task_box box{};
+    if constexpr (plan.splits_phases) {
+      for (int i = 2; i >= 0; --i) box.phase[i] = take(plan.axes[i].phases, 1, index_max).begin;
+    }
     box.chunks = take(per_group, plan.slice_chunks, chunks);
-    box.groups = take(slices / per_group, plan.slice_groups, plan.groups);
+    box.groups = take(ceil_div(plan.groups, plan.slice_groups), plan.slice_groups, plan.groups);
     KILN_DETAIL_UNROLL
     for (int i = 2; i >= 0; --i) box.positions[i] = take(blocks[i], plan.block[i], plan.axes[i].positions);
     box.samples = {task * plan.block_samples, min((task + 1) * plan.block_samples, batch)};
@@ -111,7 +130,8 @@ class forward_pass {
   /// The size of the box that a task reads.
   static constexpr point src_extent = [] {
     point extent{plan.block_samples, min(plan.slice_inputs(), plan.problem.geometry.src_extent().c), {}};
-    for (int i = 0; i < 3; ++i) extent.x[i] = min(plan.block[i] + plan.axes[i].halo, plan.axes[i].in);
+    for (int i = 0; i < 3; ++i)
+      extent.x[i] = min(plan.axes[i].reach(plan.block[i]) + plan.axes[i].halo, plan.axes[i].in);
     return extent;
   }();
   static constexpr point dst_extent = plan.dst_box();
@@ -121,14 +141,17 @@ class forward_pass {
     using src_fetcher = box_prefetcher<S, Layer::src_strides, src_extent>;
     using dst_fetcher = box_prefetcher<D, Layer::dst_strides, dst_extent>;
     // The slices of a group read the same inputs, and each fetches its share of the next ones.
-    constexpr index_t sharers = plan.use == lane_use::depthwise ? 1 : plan.slices_per_group();
+    constexpr index_t sharers = plan.use == lane_use::depthwise ? 1 : plan.slices_per_group() * plan.phase_tasks();
     constexpr index_t steps = plan.task_steps();
     constexpr index_t src_rate = ceil_div(src_fetcher::lines, sharers * steps);
     constexpr index_t dst_rate = ceil_div(dst_fetcher::lines, steps);
 
     const task_box next = box_of(task - task % sharers + sharers, a.batch);
     point first{next.samples.begin, inputs_of(next).begin, {}};
-    for (int i = 0; i < 3; ++i) first.x[i] = max(next.positions[i].begin + plan.axes[i].highest - plan.axes[i].halo, 0);
+    for (int i = 0; i < 3; ++i) {
+      const phased_axis& axis = plan.axes[i];
+      first.x[i] = max(next.positions[i].begin * axis.pace + axis.highest - axis.halo, 0);
+    }
     return
         [src = src_fetcher(a.src, first, task % sharers * src_rate * steps),
          dst = dst_fetcher(a.dst, outputs_of(box_of(task + 1, a.batch)).first, 0)]() mutable KILN_DETAIL_LAMBDA_INLINE {
@@ -143,8 +166,14 @@ class forward_pass {
     typename sweep<Layer>::operands o{{}, a.packed, a.bias, {}, a.batch};
 
     if constexpr (plan.stages_src) {
-      o.src = input_stager<Layer>::fill(a.src, box, inputs_of(box), reinterpret_cast<T*>(scratch + src_stage_at),
-                                        *std::launder(reinterpret_cast<stage_contents*>(scratch)));
+      constexpr input_stage shape = plan.inputs();
+      const interval channels = inputs_of(box);
+      const point first{
+          box.samples.begin, channels.begin, {box.positions[0].begin, box.positions[1].begin, box.positions[2].begin}};
+      auto* const memory = reinterpret_cast<T*>(scratch + src_stage_at);
+      auto& held = *std::launder(reinterpret_cast<stage_contents*>(scratch));
+      o.src = {memory, input_stager<shape, Layer::src_strides>::fill(a.src, first, box.samples.size(), channels.size(),
+                                                                     memory, held)};
     } else {
       o.src = {a.src, 0};
     }
@@ -153,18 +182,41 @@ class forward_pass {
     }
 
     if constexpr (plan.stages_dst) {
-      constexpr strides layout = plan.dst_stage().layout;
-      o.dst = {reinterpret_cast<T*>(scratch + dst_stage_at), -offset_of(layout, out.first)};
-      sweep<Layer>::run(o, box, look_ahead(a, task));
-      store_box<layout, Layer::dst_strides, plan.slice_outputs(), all_outputs>(o.dst.data, {}, a.dst, out.first,
-                                                                               out.extent);
+      o.dst = {reinterpret_cast<T*>(scratch + dst_stage_at), -offset_of(target, out.first)};
     } else {
       o.dst = {a.dst, 0};
-      sweep<Layer>::run(o, box, look_ahead(a, task));
-      if (out.first.c + out.extent.c == all_outputs) {
-        zero_unused_lanes<Layer::dst_strides, all_outputs>(a.dst, out.first, out.extent);
-      }
     }
+    sweep<Layer>::run(o, box, look_ahead(a, task));
+
+    if constexpr (plan.stages_dst) drain(o.dst.data, a.dst, box, out);
+    if (out.first.c + out.extent.c == all_outputs && box.phase[0] + box.phase[1] + box.phase[2] == 0) {
+      zero_unused_lanes<Layer::dst_strides, all_outputs>(a.dst, out.first, out.extent);
+    }
+  }
+
+  /// How many outputs apart a task's own lie along an axis.
+  static constexpr index_t gap(int axis) { return plan.splits_phases ? plan.axes[axis].phases : 1; }
+
+  static constexpr strides thinned(strides s) {
+    for (int i = 0; i < 3; ++i) s.spatial[i] *= gap(i);
+    return s;
+  }
+
+  /// Copies a task's outputs from their stage.
+  KILN_DETAIL_INLINE static void drain(const T* staged, D* dst, const task_box& box, output_box out) {
+    point skipped{};
+    point first{0, 0, out.first.x};
+    for (int i = 0; i < 3; ++i) {
+      if (gap(i) > 1) skipped.x[i] = plan.axes[i].at(box.phase[i]).output;
+      if (skipped.x[i] >= out.extent.x[i]) return;
+      out.extent.x[i] = ceil_div(out.extent.x[i] - skipped.x[i], gap(i));
+      first.x[i] += skipped.x[i];
+    }
+    constexpr strides from = thinned(target);
+    constexpr strides to = thinned(Layer::dst_strides);
+    copy_box<from, to, plan.slice_outputs(), false>(staged + distance_of(target, skipped), {},
+                                                    dst + distance_of(Layer::dst_strides, first),
+                                                    {out.first.n, out.first.c, {}}, out.extent);
   }
 };
 

@@ -1,0 +1,221 @@
+// The plan of backward_weights.
+//
+// For each pixel of src, every channel c of it meets every *item* (o, k) of the window of diff_dst that it fed. A
+// register tile sums some channels by some items over a block of pixels. A task sums a *slice* of the weights over a
+// *share* of the blocks, and the shares are added in order, so the bits do not depend on who runs the tasks.
+#pragma once
+
+#include <kiln/deconv/pixel_blocks.hpp>
+#include <kiln/deconv/search.hpp>
+#include <kiln/deconv/stage.hpp>
+
+namespace kiln::detail {
+
+enum class gradient_lanes {
+  channels,   ///< Channels of src. An item is broadcast.
+  items,      ///< Adjacent items. A channel of src is broadcast.
+  depthwise,  ///< Groups of one channel, on both sides.
+};
+
+/// Its axes are the adjoint's, so a position is a pixel of src, and an input one of diff_dst.
+struct gradient_plan {
+  std::array<phased_axis, 3> axes{};
+  index_t groups = 1;    ///< With gradient_lanes::depthwise there is one, of all channels and one output.
+  index_t channels = 1;  ///< Of src, in one group.
+  index_t outputs = 1;   ///< The channels of diff_dst, in one group.
+  index_t line = 16;
+
+  gradient_lanes use = gradient_lanes::channels;
+  int lanes = 1;
+  index_t columns = 1;  ///< Registers along the channels of src.
+  index_t rows = 1;     ///< Registers along the items.
+
+  index_t slice_groups = 1;  ///< A slice is whole groups, or some channels by some outputs of one.
+  index_t slice_channels = 1;
+  index_t slice_outputs = 1;
+  index_t shares = 1;
+  pixel_blocks blocks{};
+  double slots_per_sample = 1e300;
+
+  [[nodiscard]] constexpr bool depthwise() const { return use == gradient_lanes::depthwise; }
+  [[nodiscard]] constexpr index_t taps() const { return axes[0].kernel * axes[1].kernel * axes[2].kernel; }
+  [[nodiscard]] constexpr index_t weights() const { return groups * channels * outputs * taps(); }
+  [[nodiscard]] constexpr index_t slices() const {
+    return ceil_div(groups, slice_groups) * ceil_div(channels, slice_channels) * ceil_div(outputs, slice_outputs);
+  }
+
+  /// The channels of src in one tile.
+  [[nodiscard]] constexpr index_t width() const { return use == gradient_lanes::items ? columns : columns * lanes; }
+
+  /// How many taps of the last axis make one *run* of adjacent items with their outputs.
+  [[nodiscard]] constexpr index_t run_taps() const {
+    return use == gradient_lanes::items && axes[2].step == 1 && slice_groups == 1 ? axes[2].kernel : 1;
+  }
+  [[nodiscard]] constexpr index_t run_registers() const {
+    return use == gradient_lanes::items ? ceil_div(run_taps() * slice_outputs, lanes) : slice_outputs;
+  }
+  /// The registers that a slice's items fill.
+  [[nodiscard]] constexpr index_t item_registers() const { return taps() / run_taps() * run_registers(); }
+
+  /// Both stages are channels-last. Vectors may reach past their last channel, into lanes that nothing keeps.
+  [[nodiscard]] constexpr stage src_stage() const {
+    return stage_format{line}.lay_out({blocks.block.n, slice_groups * slice_channels, blocks.block.x});
+  }
+  [[nodiscard]] constexpr input_stage diff_stage() const {
+    const index_t count = depthwise() ? slice_channels : slice_groups * slice_outputs;
+    return {axes, {blocks.block.n, count, blocks.block.x}, {line, 0, run_taps() == 1}};
+  }
+  [[nodiscard]] constexpr index_t overhang() const { return round_up(columns * lanes, line); }
+
+  /// The sums of one group of a slice, by output, tap and channel, or with lanes of items by channel, tap and output.
+  [[nodiscard]] constexpr index_t sums_pitch() const {
+    return stage_format{line}.pitch(round_up(slice_channels, width()));
+  }
+  [[nodiscard]] constexpr index_t group_sums() const { return sums_pitch() * slice_outputs * taps(); }
+};
+
+/// Tries tiles and then slices against a cost model, in slots.
+class gradient_planner {
+ public:
+  constexpr gradient_planner(const deconv_problem& adjoint, const machine& target)
+      : problem_(adjoint), target_(target), extent_(adjoint.geometry.dst_extent()) {
+    if (extent_.n == dynamic) extent_.n = typical_batch;
+  }
+
+  [[nodiscard]] constexpr gradient_plan best() const {
+    gradient_plan result;
+    for (const auto use : {gradient_lanes::channels, gradient_lanes::items, gradient_lanes::depthwise}) {
+      if ((use == gradient_lanes::depthwise) != is_depthwise(problem_.geometry)) continue;
+      if (use == gradient_lanes::items && target_.vector_bytes == 0) continue;
+      const gradient_plan found = best_slices(best_tile(use));
+      if (found.slots_per_sample < result.slots_per_sample) result = found;
+    }
+    return result;
+  }
+
+ private:
+  /// Each row has a pointer of its own, and x86 has few registers for those.
+  static constexpr index_t most_rows = 10;
+  static constexpr index_t most_pixels = 512;
+  static constexpr index_t shared_bytes = index_t{8} * 1024 * 1024;
+
+  /// The slots of one slice for one pixel, and the number of its tiles.
+  struct work {
+    double slots;
+    double tiles;
+  };
+
+  [[nodiscard]] static constexpr work slice_work(const gradient_plan& p) {
+    const double sums = real(p.rows * p.columns);
+    const double loads = p.depthwise() ? sums + real(p.columns) : real(p.rows + p.columns);
+    const double tiles =
+        real(p.slice_groups * ceil_div(p.slice_channels, p.width()) * ceil_div(p.item_registers(), p.rows));
+    const double unaligned = p.use == gradient_lanes::items ? real(p.rows) : 0;
+    return {tiles * (larger(larger(sums, loads + unaligned), 6) + 0.1 * loads + 0.5), tiles};
+  }
+
+  [[nodiscard]] constexpr gradient_plan best_tile(gradient_lanes use) const {
+    const deconv_geometry& g = problem_.geometry;
+    gradient_plan p{{}, g.groups, g.out_channels, g.in_channels, 64 / problem_.element_bytes, use};
+    for (int i = 0; i < 3; ++i) p.axes[i] = split_phases(g.axes[i], false);
+    if (p.depthwise()) {
+      p.channels = g.groups;
+      p.groups = 1;
+    }
+    p.slice_channels = p.channels;
+    p.slice_outputs = p.outputs;
+    p.lanes =
+        target_.lanes_for(use == gradient_lanes::items ? p.run_taps() * p.outputs : p.channels, problem_.element_bytes);
+
+    gradient_plan result = p;
+    double least = 1e300;
+    const index_t useful = use == gradient_lanes::items ? min(p.channels, 14) : min(ceil_div(p.channels, p.lanes), 4);
+    for (p.columns = 1; p.columns <= useful; ++p.columns) {
+      for (p.rows = 1; p.rows <= min(most_rows, p.item_registers()); ++p.rows) {
+        const index_t held = p.depthwise() ? 1 : min(p.rows, p.columns);
+        if (p.rows * p.columns + held + (target_.fused ? 1 : 2) > target_.registers) break;
+        if (const double slots = slice_work(p).slots; slots < least) {
+          least = slots;
+          result = p;
+        }
+      }
+    }
+    return result;
+  }
+
+  /// Halves the slice along each side in turn. Smaller slices stage the tensors more often, and need fewer shares.
+  [[nodiscard]] constexpr gradient_plan best_slices(gradient_plan p) const {
+    const double total = slice_work(p).slots * real(p.groups) * real(pixel_blocks::pixels(extent_)) +
+                         real(p.weights()) / 2 + real(saturating_volume(extent_)) / 2;
+    const index_t tasks = total > large_pass_slots / 2 ? least_tasks : max(static_cast<index_t>(total / 100'000), 1);
+    gradient_plan result;
+    const auto offer = [&](index_t groups, index_t channels, index_t outputs) {
+      p.slice_groups = groups;
+      p.slice_channels = channels;
+      p.slice_outputs = outputs;
+      const gradient_plan costed = with_blocks(p, tasks);
+      if (costed.slots_per_sample < result.slots_per_sample) result = costed;
+    };
+    for (index_t groups = p.groups; groups > 1; groups = ceil_div(groups, 2)) offer(groups, p.channels, p.outputs);
+    const auto halved = [](index_t size, index_t unit) { return size <= unit ? 0 : round_up(ceil_div(size, 2), unit); };
+    for (index_t channels = p.channels; channels > 0; channels = halved(channels, p.width())) {
+      for (index_t outputs = p.outputs; outputs > 0; outputs = halved(outputs, outputs > p.lanes ? p.lanes : 1)) {
+        offer(1, channels, outputs);
+      }
+    }
+    return result;
+  }
+
+  /// Chooses the shares and blocks for a slice, and costs the whole.
+  [[nodiscard]] constexpr gradient_plan with_blocks(gradient_plan p, index_t tasks) const {
+    const index_t bytes = problem_.element_bytes;
+    const index_t pixels = pixel_blocks::pixels(extent_);
+    const index_t cache = target_.level2_bytes() / bytes;
+    const index_t sums = p.slice_groups * p.group_sums();
+    p.shares = min(min(ceil_div(tasks, p.slices()), max(shared_bytes / bytes / p.weights(), 1)), pixels);
+
+    index_t most = min(most_pixels, pixels / p.shares);
+    index_t staged = 0;
+    for (;; most /= 2) {
+      p.blocks = cut_pixels(extent_, most);
+      staged = p.src_stage().size + p.diff_stage().laid_out().size;
+      if (most == 1 || staged <= cache * 3 / 8) break;
+    }
+    const index_t blocks = p.blocks.count(extent_.n);
+    const work w = slice_work(p);
+    const point diff = p.diff_stage().box();
+    const double per_block = copy_slots(problem_.dst, p.slice_groups * p.slice_channels, p.blocks.block) +
+                             copy_slots(problem_.src, diff.c, diff) +
+                             w.tiles * real(p.rows * (4 * p.columns + 8) + 30) + 200;
+    const double per_share = real(sums) * (p.shares > 1 ? 0.9 : 0.6) + 200;
+    double slots = real(p.slices()) * (w.slots * real(pixels) + per_block * real(blocks) + per_share * real(p.shares));
+
+    if (const index_t got = p.slices() * p.shares; got < tasks) slots *= 2 - 0.5 * real(got) / real(tasks);
+    if (sums > cache * 3 / 8) slots *= 1 + real(sums) / real(cache);
+    if (staged > cache / 2) slots *= 1 + real(staged) / real(cache);
+    p.slots_per_sample = slots / real(extent_.n);
+    return p;
+  }
+
+  /// The slots to stage `channels` of the pixels of `box`. Parts of cache lines cost as much as whole ones.
+  [[nodiscard]] constexpr double copy_slots(const strides& tensor, index_t channels, const point& box) const {
+    const index_t line = 64 / problem_.element_bytes;
+    const double rows = real(box.n * box.x[0] * box.x[1]);
+    if (tensor.block > 1 || tensor.channel == 1) {
+      const double lines =
+          channels == tensor.spatial[2] ? real(channels) / real(line) : real(ceil_div(channels, line)) + 1;
+      return rows * (real(box.x[2]) * lines * 5 + 10);
+    }
+    return rows * real(ceil_div(box.x[2], line)) * real(channels <= 8 ? channels : round_up(channels, line)) * 9;
+  }
+
+  deconv_problem problem_;
+  machine target_;
+  point extent_;
+};
+
+constexpr gradient_plan plan_gradient(const deconv_problem& adjoint, const machine& target) {
+  return gradient_planner(adjoint, target).best();
+}
+
+}  // namespace kiln::detail

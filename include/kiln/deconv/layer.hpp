@@ -1,0 +1,75 @@
+// What the kernels know of an operator, for each pass. A plan is searched for only when one of these is instantiated.
+#pragma once
+
+#include <kiln/core/element.hpp>
+#include <kiln/deconv/gradient_plan.hpp>
+#include <kiln/deconv/pack.hpp>
+#include <kiln/deconv/plan.hpp>
+#include <kiln/tensor/spec.hpp>
+#include <type_traits>
+
+namespace kiln::detail::inline KILN_DETAIL_TARGET {
+
+struct deconv_access {
+  template <class Op>
+  static constexpr deconv_geometry geometry = Op::geometry;
+};
+
+/// The tensor that a pass reads, and the one that it writes or, for the weights' gradient, reads beside it.
+template <class Op, class Src, class Dst, bool Adjoint>
+struct layer_tensors {
+  using src_element = typename Src::element;
+  using dst_element = typename Dst::element;
+  using compute = compute_t<typename Op::src::element>;
+
+  static constexpr bool is_adjoint = Adjoint;
+  static constexpr deconv_geometry forward = deconv_access::geometry<Op>;
+  static constexpr deconv_problem problem = with_unit_axes_first({
+      .geometry = Adjoint ? adjoint_of(forward) : forward,
+      .src = placement_of<Src>.strides,
+      .dst = placement_of<Dst>.strides,
+      .element_bytes = sizeof(compute),
+      .converts_src = !std::is_same_v<src_element, compute>,
+      .converts_dst = !std::is_same_v<dst_element, compute>,
+  });
+  static constexpr strides src_strides = problem.src;
+  static constexpr strides dst_strides = problem.dst;
+};
+
+template <class Op>
+using forward_tensors = layer_tensors<Op, typename Op::src, typename Op::dst, false>;
+template <class Op>
+using adjoint_tensors = layer_tensors<Op, typename Op::dst, typename Op::src, true>;
+
+template <class Op>
+struct forward_layer : forward_tensors<Op> {
+  using forward_tensors<Op>::problem;
+  static constexpr ranked_tilings tilings = rank_tilings(problem, this_machine);
+  static constexpr deconv_plan plan = make_plan(problem, this_machine, tilings, Op::config.variant);
+  static constexpr kiln::activation activation = Op::config.activation;
+
+  template <class Weights>
+  static constexpr weight_map map_of{problem.reordered(placement_of<Weights>.strides),
+                                     problem.geometry.in_channels* placement_of<Weights>.strides.sample};
+  template <class Weights>
+  using packer_for = packer<forward_layer, map_of<Weights>>;
+};
+
+/// backward_data: a strided convolution of diff_dst, on the kernels of forward.
+template <class Op>
+struct adjoint_layer : adjoint_tensors<Op> {
+  using adjoint_tensors<Op>::problem;
+  static constexpr deconv_plan plan = make_plan(problem, this_machine, rank_tilings(problem, this_machine), 0);
+  static constexpr kiln::activation activation{};
+
+  static constexpr weight_map map = adjoint_weights(adjoint_tensors<Op>::forward, problem);
+  using plain_packer = packer<adjoint_layer, map>;
+};
+
+/// backward_weights, which reads diff_dst through the same windows as backward_data.
+template <class Op>
+struct gradient_layer : adjoint_tensors<Op> {
+  static constexpr gradient_plan plan = plan_gradient(adjoint_tensors<Op>::problem, this_machine);
+};
+
+}  // namespace kiln::detail::inline KILN_DETAIL_TARGET

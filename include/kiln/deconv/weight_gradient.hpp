@@ -1,0 +1,170 @@
+// The gradient of the weights, on arguments that are known to be good: its tasks, and the adding up of their shares.
+#pragma once
+
+#include <kiln/deconv/gradient_kernel.hpp>
+#include <kiln/deconv/staging.hpp>
+#include <kiln/exec/executor.hpp>
+#include <kiln/exec/scratch.hpp>
+#include <kiln/tensor/copy_box.hpp>
+
+namespace kiln::detail::inline KILN_DETAIL_TARGET {
+
+/// to[i] += from[i].
+template <class T>
+KILN_DETAIL_INLINE void add_run(const T* from, T* to, index_t count) {
+  using V = vec<T>;
+  index_t i = 0;
+  for (; i + V::lanes <= count; i += V::lanes) store(to + i, load<V>(to + i) + load<V>(from + i));
+  if (i < count) store_first(to + i, load_first<V>(to + i, count - i) + load_first<V>(from + i, count - i), count - i);
+}
+
+/// Sums are formed in levels, each of a few hundred terms: pixels, blocks, deposits, shares. That bounds their error.
+template <class Layer>
+class weight_gradient {
+  static constexpr const gradient_plan& plan = Layer::plan;
+  using T = typename Layer::compute;
+
+  static constexpr index_t taps = plan.taps();
+  static constexpr index_t weights = plan.weights();
+  static constexpr index_t share_size = round_up(weights, plan.line);
+  static constexpr input_stage diff_stage = plan.diff_stage();
+  static constexpr stage src_stage = plan.src_stage();
+
+  /// The weights of one channel of src, in the whole and in a slice.
+  static constexpr index_t whole_row = plan.outputs * taps;
+  static constexpr index_t slice_row = plan.slice_outputs * taps;
+  static constexpr index_t spare_rows = min(plan.slice_channels, 16);
+
+  // A thread's scratch, in elements: the two stages, the sums, and some of those in the order of the weights.
+  static constexpr index_t diff_at = src_stage.size + plan.overhang();
+  static constexpr index_t sums_at = diff_at + diff_stage.laid_out().size + plan.overhang();
+  static constexpr index_t spare_at = sums_at + round_up(plan.slice_groups * plan.group_sums(), plan.line);
+
+ public:
+  static constexpr scratch_need need{(plan.shares > 1 ? plan.shares * share_size : 0) * index_t{sizeof(T)},
+                                     (spare_at + spare_rows * slice_row) * index_t{sizeof(T)}};
+
+  struct arguments {
+    const typename Layer::dst_element* src;  // The layer is the adjoint, whose output is like src.
+    const typename Layer::src_element* diff_dst;
+    T* diff_weights;
+    index_t batch;
+    bool accumulate;
+  };
+
+  template <class Executor>
+  KILN_DETAIL_INLINE static void run(const arguments& a, const scratch_space& scratch, Executor& executor) {
+    constexpr index_t slices = plan.slices();
+    const index_t blocks = plan.blocks.count(a.batch);
+    const index_t shares = min(plan.shares, blocks);
+    if (blocks == 0 && !a.accumulate) zero_run(a.diff_weights, weights);
+
+    run_tasks(executor, shares * slices, plan.slots_per_sample * static_cast<double>(a.batch),
+              [&](index_t task, int thread) {
+                const index_t share = task / slices;
+                T* const to = shares > 1 ? scratch.shared<T>() + share * share_size : a.diff_weights;
+                run_task(a, slice_of(task % slices), share_of(blocks, shares, share), to, a.accumulate && shares == 1,
+                         scratch.of_thread<T>(thread));
+              });
+    if (plan.shares > 1 && shares > 1) {
+      run_tasks(executor, ceil_div(weights, merge_length), static_cast<double>(shares * weights) / 8,
+                [&](index_t task, int /*thread*/) { merge(a, scratch.shared<T>(), shares, task * merge_length); });
+    }
+  }
+
+ private:
+  static constexpr index_t blocks_a_deposit = 256;
+  static constexpr index_t merge_length = 2048;
+
+  struct slice {
+    interval groups;
+    interval channels;
+    interval outputs;
+  };
+
+  KILN_DETAIL_INLINE static slice slice_of(index_t index) {
+    const auto take = [&](index_t size, index_t limit) KILN_DETAIL_LAMBDA_INLINE {
+      const index_t begin = index % ceil_div(limit, size) * size;
+      index /= ceil_div(limit, size);
+      return interval{begin, min(begin + size, limit)};
+    };
+    slice s{};
+    s.outputs = take(plan.slice_outputs, plan.outputs);
+    s.channels = take(plan.slice_channels, plan.channels);
+    s.groups = take(plan.slice_groups, plan.groups);
+    return s;
+  }
+
+  KILN_DETAIL_INLINE static interval across_groups(interval groups, interval within, index_t group_size) {
+    return {groups.begin * group_size + within.begin, (groups.end - 1) * group_size + within.end};
+  }
+
+  /// Sums `blocks` into the slice's part of `to`, which it adds to if `adds` is set, and otherwise overwrites.
+  KILN_DETAIL_NOINLINE static void run_task(const arguments& a, slice s, interval blocks, T* to, bool adds,
+                                            T* scratch) {
+    constexpr strides src_layout = src_stage.layout;
+    constexpr index_t group_sums = plan.group_sums();
+    const interval channels = across_groups(s.groups, s.channels, plan.channels);
+    const interval outputs = plan.depthwise() ? channels : across_groups(s.groups, s.outputs, plan.outputs);
+    stage_contents held;
+    // Lanes that nothing keeps are still computed, and some processors are slow on the denormals of stale memory.
+    if (plan.use == gradient_lanes::items || channels.size() % plan.width() != 0) zero_run(scratch, sums_at);
+
+    for (index_t b = blocks.begin; b < blocks.end; ++b) {
+      const pixel_blocks::box box = plan.blocks.at(b, a.batch, channels);
+      load_box<Layer::dst_strides, src_layout, plan.slice_groups * plan.slice_channels>(a.src, box.first, scratch, {},
+                                                                                        box.size);
+      input_stager<diff_stage, Layer::src_strides>::fill(a.diff_dst, {box.first.n, outputs.begin, box.first.x},
+                                                         box.size.n, outputs.size(), scratch + diff_at, held);
+
+      const index_t done = (b - blocks.begin) % blocks_a_deposit;
+      const bool deposits = done == blocks_a_deposit - 1 || b == blocks.end - 1;
+      for (index_t g = 0; g < s.groups.size(); ++g) {
+        T* const sums = scratch + sums_at + g * group_sums;
+        gradient_kernel<Layer>::run(scratch + g * plan.channels, scratch + diff_at + g * plan.outputs,
+                                    s.channels.size(), pixel_blocks::pixels(box.size), sums, done == 0);
+        if (!deposits) continue;
+        const index_t channel = (s.groups.begin + g) * plan.channels + s.channels.begin;
+        deposit(sums, s, to + channel * whole_row + s.outputs.begin * taps, adds, scratch + spare_at);
+      }
+      adds = adds || deposits;
+    }
+  }
+
+  /// Writes `count` channels of the sums, from `first` on, as rows of weights that lie `Pitch` apart.
+  template <index_t Pitch>
+  KILN_DETAIL_INLINE static void transpose_sums(const T* sums, index_t first, index_t count, index_t outputs, T* to) {
+    if constexpr (plan.use == gradient_lanes::items) {
+      constexpr strides from{.sample = slice_row, .channel = 1, .spatial = {0, 0, plan.slice_outputs}};
+      constexpr strides rows{.sample = Pitch, .channel = taps, .spatial = {0, 0, 1}};
+      copy_box<from, rows, plan.slice_outputs, true>(sums, {first, 0, {}}, to, {}, {count, outputs, {1, 1, taps}});
+    } else {
+      constexpr strides from{.channel = 1, .spatial = {0, 0, plan.sums_pitch()}};
+      constexpr strides rows{.channel = Pitch, .spatial = {0, 0, 1}};
+      copy_box<from, rows, plan.slice_channels, false>(sums, {0, first, {}}, to, {},
+                                                       {1, count, {1, 1, outputs * taps}});
+    }
+  }
+
+  KILN_DETAIL_INLINE static void deposit(const T* sums, const slice& s, T* to, bool adds, T* spare) {
+    if (!adds) return transpose_sums<whole_row>(sums, 0, s.channels.size(), s.outputs.size(), to);
+    for (index_t first = 0; first < s.channels.size(); first += spare_rows) {
+      const index_t count = min(spare_rows, s.channels.size() - first);
+      transpose_sums<slice_row>(sums, first, count, s.outputs.size(), spare);
+      for (index_t c = 0; c < count; ++c)
+        add_run(spare + c * slice_row, to + (first + c) * whole_row, s.outputs.size() * taps);
+    }
+  }
+
+  KILN_DETAIL_NOINLINE static void merge(const arguments& a, T* parts, index_t shares, index_t first) {
+    const index_t count = min(merge_length, weights - first);
+    for (index_t share = 1; share < shares; ++share) add_run(parts + share * share_size + first, parts + first, count);
+    if (a.accumulate) {
+      add_run(parts + first, a.diff_weights + first, count);
+    } else {
+      copy_run<vec<T>>(parts + first, a.diff_weights + first, count);
+    }
+  }
+};
+
+}  // namespace kiln::detail::inline KILN_DETAIL_TARGET

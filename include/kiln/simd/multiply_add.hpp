@@ -1,0 +1,41 @@
+// One step of a register tile of sums.
+#pragma once
+
+#include <kiln/simd/vec.hpp>
+
+namespace kiln::detail::inline KILN_DETAIL_TARGET {
+
+/// sums[r][c] += row(r, c) * column(c). Unless `Elementwise` is set, row(r, c) must be the same for every c.
+///
+/// It holds the shorter side in registers while the longer passes through one, so beside the sums it needs
+/// min(Rows, Columns) + 1 registers, or 2 if `Elementwise` is set.
+template <int Rows, int Columns, bool Elementwise, class V, class Row, class Column>
+KILN_DETAIL_INLINE void multiply_add(V (&sums)[Rows][Columns], Row row, Column column) {
+  if constexpr (Elementwise || Columns == 1) {
+    KILN_DETAIL_UNROLL
+    for (int c = 0; c < Columns; ++c) {
+      const V held = in_register(column(c));
+      KILN_DETAIL_UNROLL
+      for (int r = 0; r < Rows; ++r) sums[r][c] = fma(held, row(r, c), sums[r][c]);
+    }
+  } else {
+    constexpr bool holds_columns = Columns <= Rows;
+    constexpr int shorter = holds_columns ? Columns : Rows;
+    constexpr int longer = holds_columns ? Rows : Columns;
+    V held[shorter];
+    KILN_DETAIL_UNROLL
+    for (int a = 0; a < shorter; ++a) held[a] = in_register(holds_columns ? column(a) : row(a, 0));
+    KILN_DETAIL_UNROLL
+    for (int b = 0; b < longer; ++b) {
+      V passing = holds_columns ? row(b, 0) : column(b);
+      if constexpr (shorter > 1) passing = in_register(passing);
+      KILN_DETAIL_UNROLL
+      for (int a = 0; a < shorter; ++a) {
+        V& sum = sums[holds_columns ? b : a][holds_columns ? a : b];
+        sum = fma(held[a], passing, sum);
+      }
+    }
+  }
+}
+
+}  // namespace kiln::detail::inline KILN_DETAIL_TARGET
