@@ -66,19 +66,13 @@ struct max_pool {
   using gathering = detail::pool_pass<layer, detail::pool_walk::gather>;
   using refinding = detail::pool_pass<layer, detail::pool_walk::refind>;
   using carrying = detail::pool_pass<layer, detail::pool_walk::reduce, true>;
+  using matching = detail::pool_pass<layer, detail::pool_walk::match, true>;
 
  public:
   /// `{.src, .dst, .workspace?, .scratch?}`
   template <executor Executor = serial>
   static status forward(const forward_arguments& a, Executor&& executor = {}) {
-    const auto task = [&](const detail::pool_box& box, std::byte* memory) {
-      constexpr detail::no_operand no;
-      if (a.workspace.given())
-        return reducing::reduce(box, memory, a.src.data(), no, no, a.dst.data(), a.workspace.data());
-      reducing::reduce(box, memory, a.src.data(), no, no, a.dst.data(), no);
-    };
-    return reducing::run(executor, a.scratch, a.src.batch(), task, detail::input("src", a.src),
-                         detail::output("dst", a.dst), detail::output("workspace", a.workspace));
+    return reducing::forward(executor, a, a.workspace.data(), detail::output("workspace", a.workspace));
   }
 
   /// `{.workspace, .diff_dst, .diff_src, .scratch?}`: sends each gradient to its window's winner.
@@ -97,16 +91,7 @@ struct max_pool {
   /// `dst`, the winner is the first input equal to it (the last NaN, for NaN), and the result is 0 if there is none.
   template <executor Executor = serial>
   static status grad_grad(const grad_grad_arguments& a, Executor&& executor = {}) {
-    const auto task = [&](const detail::pool_box& box, std::byte* memory) {
-      constexpr detail::no_operand no;
-      const auto* const carried = a.diff_diff_src.data();
-      auto* const out = a.diff_diff_dst.data();
-      if (a.dst.given()) return carrying::reduce(box, memory, a.src.data(), carried, a.dst.data(), out, no);
-      carrying::reduce(box, memory, a.src.data(), carried, no, out, no);
-    };
-    return carrying::run(executor, a.scratch, a.src.batch(), task, detail::input("src", a.src),
-                         detail::input("dst", a.dst), detail::input("diff_diff_src", a.diff_diff_src),
-                         detail::output("diff_diff_dst", a.diff_diff_dst));
+    return a.dst.given() ? matching::grad_grad(executor, a) : carrying::grad_grad(executor, a);
   }
 
  private:
@@ -115,7 +100,7 @@ struct max_pool {
     return reducing::need;
   }
   static constexpr detail::scratch_need scratch_for(detail::pass_tag<pass::grad_grad> /*unused*/) {
-    return carrying::need;
+    return {.per_thread = detail::max(carrying::need.per_thread, matching::need.per_thread)};
   }
   static constexpr detail::scratch_need scratch_for(detail::pass_tag<pass::backward> /*unused*/) {
     return {.per_thread = detail::max(gathering::need.per_thread, refinding::need.per_thread)};
@@ -152,12 +137,7 @@ struct avg_pool {
   /// `{.src, .dst, .scratch?}`
   template <executor Executor = serial>
   static status forward(const forward_arguments& a, Executor&& executor = {}) {
-    const auto task = [&](const detail::pool_box& box, std::byte* memory) {
-      constexpr detail::no_operand no;
-      reducing::reduce(box, memory, a.src.data(), no, no, a.dst.data(), no);
-    };
-    return reducing::run(executor, a.scratch, a.src.batch(), task, detail::input("src", a.src),
-                         detail::output("dst", a.dst));
+    return reducing::forward(executor, a, nullptr);
   }
 
   /// `{.diff_dst, .diff_src, .scratch?}`

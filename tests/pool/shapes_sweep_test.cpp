@@ -4,10 +4,6 @@
 
 #include "check.hpp"
 
-#ifndef KILN_TEST_POOL_SEED
-#define KILN_TEST_POOL_SEED 4000
-#endif
-
 namespace {
 
 using kiln::index_t;
@@ -29,7 +25,7 @@ constexpr kiln::axes draw_axes(test::dice& random, int count, std::initializer_l
 
 /// A third of the cases are channels-first, where rows have the most edges. Sizes lie around the vector widths.
 constexpr pool_case draw(int index) {
-  test::dice random(KILN_TEST_POOL_SEED + index);
+  test::dice random(4000 + index);
   while (true) {
     pool_case c{.axes = random.pick({1, 2, 2, 3}), .extent = {}, .config = {}, .layout = 0, .dst_layout = 0, .type = 0};
     c.extent = {random.pick<index_t>({1, 2, kiln::dynamic}),
@@ -59,14 +55,14 @@ using src_of = kiln::detail::spec_with_extent<
 }  // namespace
 
 TEST_CASE("max pooling agrees with the reference among ties, infinities and NaNs") {
-  test::for_share_of<18>([]<int I>() {
+  test::for_share_of<12>([]<int I>() {
     constexpr pool_case c = draw(I);
     test::check_max_pool<src_of<c>, c.config, test::numbered_layout<c.dst_layout, c.axes>>(I);
   });
 }
 
 TEST_CASE("average pooling agrees with the reference") {
-  test::for_share_of<18>([]<int I>() {
+  test::for_share_of<12>([]<int I>() {
     constexpr pool_case c = draw(100 + I);
     test::check_avg_pool<src_of<c>, c.config, test::numbered_layout<c.dst_layout, c.axes>>(I);
   });

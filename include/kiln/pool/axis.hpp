@@ -30,6 +30,9 @@ struct pool_axis {
   [[nodiscard]] KILN_DETAIL_INLINE constexpr index_t extent() const { return (kernel - 1) * dilation + 1; }
   [[nodiscard]] KILN_DETAIL_INLINE constexpr index_t start(index_t o) const { return o * stride - before; }
 
+  /// An axis of `size` cells along which nothing is pooled.
+  static constexpr pool_axis identity(index_t size) { return {.input = size, .output = size, .counted = {0, size}}; }
+
   /// Whether some window reaches outside `bounds`.
   [[nodiscard]] KILN_DETAIL_INLINE constexpr bool overhangs(interval bounds) const {
     return start(0) < bounds.begin || start(output - 1) + extent() > bounds.end;
@@ -91,10 +94,13 @@ struct pool_axis {
   [[nodiscard]] KILN_DETAIL_INLINE constexpr window_cover cover(index_t i) const {
     if (kernel == 1 && stride == 1) return {i, 0, 1};
     const window_cover all = endless_cover(i);
-    if (dilation == 1 && kernel == stride && output * stride >= input + before) return {all.output, all.tap, 1};
-    const index_t skipped = ceil_div(max(all.output - output + 1, 0), output_step);
-    return {all.output - skipped * output_step, all.tap + skipped * tap_step,
-            min(all.count, floor_div(all.output, output_step) + 1) - skipped};
+
+    // Most axes need only one of the two limits.
+    const index_t skipped =
+        input + before <= output * stride ? 0 : ceil_div(max(all.output - output + 1, 0), output_step);
+    const index_t count =
+        extent() - before <= stride ? all.count : min(all.count, floor_div(all.output, output_step) + 1);
+    return {all.output - skipped * output_step, all.tap + skipped * tap_step, count - skipped};
   }
 };
 

@@ -3,54 +3,73 @@
 #pragma once
 
 #include <kiln/pool/divisors.hpp>
+#include <kiln/pool/layer.hpp>
 #include <kiln/pool/reducers.hpp>
 #include <kiln/pool/walk.hpp>
 #include <kiln/simd/shuffle.hpp>
+#include <kiln/simd/stream.hpp>
 
 namespace kiln::detail::inline KILN_DETAIL_TARGET {
 
-/// `winners` is given for a maximum, and has room for whole vectors. `diff_src` overlaps neither of the others.
-template <class Layer, class DiffDst, class Winners, class DiffSrc>
+/// `winners` is given for a maximum, and has room for whole vectors. `diff_src` overlaps no other operand.
+///
+/// `columns` is given for a maximum's half across rows, and gets the winners of the half along them. One is enough for
+/// each cell, because all windows that choose a row there choose the same input in it.
+template <class Layer, box_traits Traits, class DiffDst, class Winners, class DiffSrc, class Columns>
 struct gather_kernel {
   DiffDst diff_dst;
   Winners winners;
   DiffSrc diff_src;
+  Columns columns;
 
   KILN_DETAIL_NOINLINE void run(const pool_box& given) const {
-    const pool_box box = given;  // Copies, which no store can alias.
+    // Copies, which no store can alias.
+    const pool_box box = pinned<Traits, point{1, 1, {Layer::depth.input, Layer::height.input, width.input}}>(given);
     const gather_kernel all = *this;
     for_each_run<Layer>(box, [&](index_t n, index_t c, index_t count) KILN_DETAIL_LAMBDA_INLINE {
-      const gather_kernel plane{all.diff_dst.from(n, c), all.winners.from(n, c), all.diff_src.from(n, c)};
+      const gather_kernel plane{all.diff_dst.from(n, c), all.winners.from(n, c), all.diff_src.from(n, c),
+                                all.columns.from(n, c)};
       for (index_t d = box.along(0).begin; d < box.along(0).end; ++d) {
         const window_cover deep = Layer::depth.cover(d);
         for (index_t h = box.along(1).begin; h < box.along(1).end; ++h) {
-          plane.gather_row({d, h, deep, Layer::height.cover(h)}, count, box.along(2));
+          const window_cover high = Layer::height.cover(h);
+          const gather_kernel row{plane.diff_dst.from_row(deep.output, high.output),
+                                  plane.winners.from_row(deep.output, high.output), plane.diff_src.from_row(d, h),
+                                  plane.columns.from_row(d, h)};
+          row.gather_row({deep, high, Layer::row_cell(deep.tap, high.tap)}, count, box.along(2));
         }
       }
     });
+    if constexpr (Layer::streams) finish_streaming();
   }
 
  private:
   using V = typename Layer::vector;
-  using sum = sum_reducer<V, Layer::depth.overlap() * Layer::height.overlap() * Layer::width.overlap()>;
+
   static constexpr pool_axis width = Layer::width;
   static constexpr bool across_pixels = Layer::plan.across_pixels;
   static constexpr index_t pixels = Layer::plan.pixels();
   static constexpr index_t phases = Layer::plan.phases(width);
 
-  /// A row of inputs, and the rows of windows that cover it.
-  struct input_row {
-    index_t d;
-    index_t h;
-    window_cover deep;
-    window_cover high;
+  static constexpr index_t overlap = Layer::depth.overlap() * Layer::height.overlap() * width.overlap();
+
+  struct sum : sum_reducer<V, overlap> {
+    V column{};
   };
 
-  /// A row of windows, and the number of its first tap on the row of inputs.
+  /// The rows of windows that cover a row of inputs. The operands start at the first of them, and at that row.
+  struct input_row {
+    window_cover deep;
+    window_cover high;
+    index_t cell;  ///< The number of the first tap that the first of them has on the row.
+  };
+
+  /// One of those rows, counted from the first.
   struct window_row {
     index_t d;
     index_t h;
     index_t cell;
+    const input_row& over;
   };
 
   /// Inputs q * stride to (q + 1) * stride are covered by windows q + first to q + last.
@@ -97,6 +116,7 @@ struct gather_kernel {
       });
     });
 
+    if constexpr (Columns::given) store_tags(columns.at(c, 0, 0, x), sums[0].column);
     V totals[phases];
     V woven[phases];
     KILN_DETAIL_UNROLL
@@ -105,7 +125,7 @@ struct gather_kernel {
     KILN_DETAIL_UNROLL
     for (index_t i = 0; i < phases; ++i) {
       const index_t pixel = x + i * pixels;
-      store_in_row<Layer, width.input, Inner>(diff_src.at(c, row.d, row.h, pixel), pixel, woven[i]);
+      write<Inner>(c, pixel, woven[i]);
     }
   }
 
@@ -114,24 +134,38 @@ struct gather_kernel {
     sum one;
     for_each_window_row(
         row, [&](const window_row& windows) KILN_DETAIL_LAMBDA_INLINE { add_all<false>(one, windows, c, wide); });
-    store_in_row<Layer, width.input, false>(diff_src.at(c, row.d, row.h, x), x, one.total());
+    write<false>(c, x, one.total());
+  }
+
+  template <bool Inner>
+  KILN_DETAIL_INLINE void write(index_t c, index_t x, V gradient) const {
+    auto* const to = diff_src.at(c, 0, 0, x);
+    if constexpr (Layer::streams) {
+      if ((Inner || x < width.input) && is_aligned_for_streaming<V>(to)) return store_streaming(to, gradient);
+    }
+    store_in_row<Layer, width.input, Inner>(to, x, gradient);
   }
 
   template <const pool_axis& Axis, class F>
   KILN_DETAIL_INLINE static void for_each_window(const window_cover& cover, const F& f) {
-    if constexpr (Axis.overlap() == 1) {
-      if (cover.count > 0) f(cover.output, cover.tap);
+    const auto visit = [&](index_t j) KILN_DETAIL_LAMBDA_INLINE {
+      f(cover.output - j * Axis.output_step, cover.tap + j * Axis.tap_step);
+    };
+    if constexpr (Axis.overlap() == 1 || overlap <= most_unrolled_cells) {
+      unrolled<Axis.overlap()>([&](index_t j) KILN_DETAIL_LAMBDA_INLINE {
+        if (j < cover.count) visit(j);
+      });
     } else {
       KILN_DETAIL_ROLLED
-      for (index_t j = 0; j < cover.count; ++j) f(cover.output - j * Axis.output_step, cover.tap + j * Axis.tap_step);
+      for (index_t j = 0; j < cover.count; ++j) visit(j);
     }
   }
 
   template <class F>
   KILN_DETAIL_INLINE static void for_each_window_row(const input_row& row, const F& f) {
-    for_each_window<Layer::depth>(row.deep, [&](index_t d, index_t kd) KILN_DETAIL_LAMBDA_INLINE {
-      for_each_window<Layer::height>(row.high, [&](index_t h, index_t kh) KILN_DETAIL_LAMBDA_INLINE {
-        f(window_row{d, h, Layer::row_cell(kd, kh)});
+    for_each_window<Layer::depth>({0, 0, row.deep.count}, [&](index_t d, index_t kd) KILN_DETAIL_LAMBDA_INLINE {
+      for_each_window<Layer::height>({0, 0, row.high.count}, [&](index_t h, index_t kh) KILN_DETAIL_LAMBDA_INLINE {
+        f(window_row{d, h, row.cell + Layer::row_cell(kd, kh), row});
       });
     });
   }
@@ -151,7 +185,14 @@ struct gather_kernel {
     if (across_pixels && !Inner && (w <= -pixels || w >= width.output)) return;
     const V gradient = load_in_row<Layer, width.output, Inner>(diff_dst.at(c, row.d, row.h, w), w);
     if constexpr (Layer::averages) {
-      to.value = fma(gradient, window_divisors<Layer, true, Inner>(row.d, row.h, w), to.value);
+      to.value = fma(gradient,
+                     window_divisors<Layer, true, Inner>(row.over.deep.output + row.d, row.over.high.output + row.h, w),
+                     to.value);
+    } else if constexpr (Columns::given) {
+      const V column = load_tags<V>(winners.at(c, row.d, row.h, w), -row.cell);
+      const mask<V> in_row = where_tag_below(column, Layer::whole::width.kernel);
+      to.value = add_where(in_row, to.value, gradient);
+      to.column = blend(in_row, column, to.column);
     } else {
       to.value = add_where(where_tag_is<V>(winners.at(c, row.d, row.h, w), row.cell + k), to.value, gradient);
     }
@@ -159,9 +200,9 @@ struct gather_kernel {
 };
 
 /// Writes the gradient of a box of inputs, which starts at a whole place.
-template <class Layer, class... Operands>
+template <class Layer, box_traits Traits, class... Operands>
 KILN_DETAIL_INLINE void gather_gradients(const pool_box& box, Operands... operands) {
-  gather_kernel<Layer, Operands...>{operands...}.run(box);
+  gather_kernel<Layer, Traits, Operands...>{operands...}.run(box);
 }
 
 }  // namespace kiln::detail::inline KILN_DETAIL_TARGET

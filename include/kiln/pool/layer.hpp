@@ -5,8 +5,10 @@
 #include <kiln/pool/config.hpp>
 #include <kiln/pool/plan.hpp>
 #include <kiln/pool/tiling.hpp>
+#include <kiln/simd/stream.hpp>
 #include <kiln/simd/vec.hpp>
 #include <kiln/tensor/spec.hpp>
+#include <kiln/tensor/storage.hpp>
 #include <type_traits>
 
 namespace kiln::detail::inline KILN_DETAIL_TARGET {
@@ -25,6 +27,8 @@ constexpr pool_geometry pool_geometry_of(const pool_config& config) {
     return resolve_pool(config, placement_of<Src>.extent, Src::axes);
   }
 }
+
+enum class pool_half { both, along_rows, across_rows };
 
 template <class Src, pool_config Config, class DstLayout, bool Averages>
 struct pool_layer {
@@ -51,11 +55,13 @@ struct pool_layer {
   static_assert(geometry.fault != empty_window,
                 "kiln: every pooling window must hold an input; lower .padding or .dilation");
 
+  using whole = pool_layer;
   using src = pool_source<Src>;
   using element = typename src::element;
   using dst = spec_with_extent<element, DstLayout, src::axes, geometry.outputs(geometry.batch)>;
 
   static constexpr bool averages = Averages;
+  static constexpr pool_half half = pool_half::both;
   static constexpr pool_axis depth = geometry.x[0];
   static constexpr pool_axis height = geometry.x[1];
   static constexpr pool_axis width = geometry.x[2];
@@ -67,6 +73,11 @@ struct pool_layer {
   using real = compute_t<element>;
   static constexpr pool_plan plan = plan_pool(geometry, src_strides, dst_strides, this_machine, sizeof(real));
   using vector = vec<real, plan.lanes>;
+
+  /// Whether `src` is fetched ahead of its use, and whether `diff_src` is stored past the caches.
+  static constexpr bool prefetches = outgrows_cache(geometry, sizeof(element)) && !plan.stage_src && plan.lanes > 1;
+  static constexpr bool streams = prefetches && has_streaming<vector, element> &&
+                                  writes_whole_lines(geometry, plan, src_strides, cache_line / sizeof(element));
 
   /// A winner is kept as its row-major position within its window.
   using winner =
@@ -83,6 +94,25 @@ struct pool_layer {
   KILN_DETAIL_INLINE static constexpr index_t row_cell(index_t d, index_t h) {
     return (d * height.kernel + h) * width.kernel;
   }
+};
+
+/// The two halves of a separated layer. The first of equal maxima is the first in the first row that has one, and
+/// likewise the last NaN, so together they pick the same winners as the whole.
+template <class Layer>
+struct along_rows : Layer {
+  static constexpr pool_half half = pool_half::along_rows;
+  static constexpr pool_axis depth = pool_axis::identity(Layer::depth.input);
+  static constexpr pool_axis height = pool_axis::identity(Layer::height.input);
+  static constexpr index_t cells = Layer::width.kernel;
+};
+
+template <class Layer>
+struct across_rows : Layer {
+  static constexpr pool_half half = pool_half::across_rows;
+  static constexpr pool_axis width = pool_axis::identity(Layer::width.output);
+  static constexpr index_t cells = Layer::depth.kernel * Layer::height.kernel;
+  static constexpr bool prefetches = false;  // That side of this half is the tile.
+  static constexpr bool streams = false;
 };
 
 }  // namespace kiln::detail::inline KILN_DETAIL_TARGET

@@ -1,4 +1,4 @@
-// The passes as tasks: each finds its box, copies through tiles what the plan says, and calls a kernel.
+// The passes as tasks: each finds its box, copies through tiles what the plan says, and calls the kernels.
 #pragma once
 
 #include <kiln/exec/executor.hpp>
@@ -6,65 +6,85 @@
 #include <kiln/pool/gather.hpp>
 #include <kiln/pool/layer.hpp>
 #include <kiln/pool/reduce.hpp>
+#include <kiln/pool/route.hpp>
 
 namespace kiln::detail::inline KILN_DETAIL_TARGET {
 
-/// How a task reaches the tensors of one spec: as they lie, or through a tile of at most `Extent`.
-template <class Layer, strides Tensor, bool Staged, point Extent, class Lane = typename Layer::real>
-struct pool_route {
-  static constexpr strides tile = Layer::plan.packed(Extent);
-  static constexpr index_t bytes = Staged ? round_up(tile.sample * Extent.n * index_t{sizeof(Lane)}, cache_line) : 0;
-
-  template <class T>
-  KILN_DETAIL_INLINE static auto read(const T* tensor, std::byte* memory, const pool_box& box) {
-    if constexpr (Staged) {
-      if (!box.empty())
-        load_box<Tensor, tile, Extent.c>(tensor, box.at, reinterpret_cast<Lane*>(memory), {}, box.extent);
-    }
-    return operand(tensor, memory, box);
-  }
-
-  /// Where to write, before close().
-  template <class T>
-  KILN_DETAIL_INLINE static auto operand(T* tensor, std::byte* memory, const pool_box& box) {
-    if constexpr (Staged) {
-      return pool_operand<tile, Lane>{
-          displaced(reinterpret_cast<Lane*>(memory), tile.origin - offset_of(tile, box.at))};
-    } else {
-      return pool_operand<Tensor, T>{tensor};
-    }
-  }
-
-  template <class T>
-  KILN_DETAIL_INLINE static void close(T* tensor, std::byte* memory, const pool_box& box) {
-    if constexpr (Staged) {
-      store_box<tile, Tensor, Extent.c, Layer::channels>(reinterpret_cast<Lane*>(memory), {}, tensor, box.at,
-                                                         box.extent);
-    } else if constexpr (Layer::channels % Tensor.block != 0) {
-      if (box.at.c + box.extent.c == Layer::channels)
-        zero_unused_lanes<Tensor, Layer::channels>(tensor, box.at, box.extent);
-    }
-  }
-
-  KILN_DETAIL_INLINE static no_operand read(no_operand /*tensor*/, std::byte* /*memory*/, const pool_box& /*box*/) {
-    return {};
-  }
-};
-
-/// One walk of a layer. With `Doubled`, its scratch has room for a second tile of each spec.
-template <class Layer, pool_walk Walk, bool Doubled = false>
+/// The passes that make one walk of a layer. Only grad_grad `Carries` a second tensor of the spec `src`.
+template <class Layer, pool_walk Walk, bool Carries = false>
 class pool_pass {
   using element = typename Layer::element;
+  using real = typename Layer::real;
   using winner = typename Layer::winner;
+  static constexpr pool_plan plan = Layer::plan;
   static constexpr pool_tiling tiling = Layer::template tiling<Walk>;
-  using src_route = pool_route<Layer, Layer::src_strides, Layer::plan.stage_src, tiling.src>;
-  using dst_route = pool_route<Layer, Layer::dst_strides, Layer::plan.stage_dst, tiling.dst>;
-  using winner_route = pool_route<Layer, Layer::winner_strides, Walk == pool_walk::refind, tiling.dst, winner>;
-  static constexpr index_t pair_bytes = src_route::bytes + dst_route::bytes;
+  static constexpr box_traits traits = tiling.traits();
+
+  // A thread's scratch, in order.
+  using src_route = pool_route<Layer, Layer::src_strides, plan.stage_src, tiling.src, 0>;
+  using dst_route = pool_route<Layer, Layer::dst_strides, plan.stage_dst, tiling.dst, src_route::end>;
+  using carried_route = pool_route<Layer, Layer::src_strides, Carries && plan.stage_src, tiling.src, dst_route::end>;
+  using wanted_route =
+      pool_route<Layer, Layer::dst_strides, Walk == pool_walk::match && plan.stage_dst, tiling.dst, carried_route::end>;
+  using winner_tile = pool_tile<Layer, tiling.dst, winner, Walk == pool_walk::refind, wanted_route::end>;
+  using middle_tile = pool_tile<Layer, tiling.middle(), real, plan.separates(Walk), winner_tile::end>;
+  using pick_tile = pool_tile<Layer, tiling.middle(), std::conditional_t<Carries, real, winner>,
+                              plan.separates(Walk) && !Layer::averages, middle_tile::end>;
+
+  static constexpr no_operand no{};
 
  public:
-  static constexpr scratch_need need{.per_thread = pair_bytes * (Doubled ? 2 : 1) + winner_route::bytes};
+  static constexpr scratch_need need{.per_thread = pick_tile::end};
 
+  /// `workspace` is null if no winners are wanted, and `described` is that argument.
+  template <class Executor, class Given, class... Described>
+  static status forward(Executor& executor, const Given& a, winner* workspace, const Described&... described) {
+    const auto task = [&](const pool_box& box, std::byte* memory) {
+      const auto src = src_route::read(a.src.data(), inputs_of(box), memory);
+      const auto dst = dst_route::open(a.dst.data(), box, memory);
+      if (workspace == nullptr) {
+        reduce(box, memory, src, no, dst, no);
+      } else if constexpr (!Layer::averages) {
+        reduce(box, memory, src, no, dst, pool_operand<Layer::winner_strides, winner>{workspace});
+      }
+      dst_route::close(a.dst.data(), box, memory);
+    };
+    return run(executor, a.scratch, a.src.batch(), task, input("src", a.src), output("dst", a.dst), described...);
+  }
+
+  /// `known` is no_operand for an average. For a maximum it points to the winners, or in a refind to `src`, and
+  /// `described` is that argument.
+  template <class Executor, class Given, class Known, class... Described>
+  static status backward(Executor& executor, const Given& a, Known known, const Described&... described) {
+    const auto task = [&](const pool_box& box, std::byte* memory) {
+      const pool_box outputs = outputs_of(box);
+      const auto winners = find_winners(outputs, memory, known);
+      const auto diff_dst = dst_route::read(a.diff_dst.data(), outputs, memory);
+      gather(box, outputs, memory, diff_dst, winners, src_route::open(a.diff_src.data(), box, memory));
+      src_route::close(a.diff_src.data(), box, memory);
+    };
+    return run(executor, a.scratch, a.diff_dst.batch(), task, described..., input("diff_dst", a.diff_dst),
+               output("diff_src", a.diff_src));
+  }
+
+  template <class Executor, class Given>
+  static status grad_grad(Executor& executor, const Given& a) {
+    const auto task = [&](const pool_box& box, std::byte* memory) {
+      const auto src = src_route::read(a.src.data(), inputs_of(box), memory);
+      const auto carried = carried_route::read(a.diff_diff_src.data(), inputs_of(box), memory);
+      const auto picked = dst_route::open(a.diff_diff_dst.data(), box, memory);
+      if constexpr (Walk == pool_walk::match) {
+        reduce_windows<Layer, traits>(box, src, carried, wanted_route::read(a.dst.data(), box, memory), no, picked);
+      } else {
+        reduce(box, memory, src, carried, no, picked);
+      }
+      dst_route::close(a.diff_diff_dst.data(), box, memory);
+    };
+    return run(executor, a.scratch, a.src.batch(), task, input("src", a.src), input("dst", a.dst),
+               input("diff_diff_src", a.diff_diff_src), output("diff_diff_dst", a.diff_diff_dst));
+  }
+
+ private:
   /// Checks `arguments`, and then calls `task(box, memory)` for each box.
   template <class Executor, class Task, class... Arguments>
   KILN_DETAIL_INLINE static status run(Executor& executor, std::span<std::byte> lent, index_t batch, Task task,
@@ -72,43 +92,14 @@ class pool_pass {
     scratch_space scratch(lent, need, executor.threads());
     if (const status s = validate(arguments..., scratch.as_argument()); !s.ok() || batch == 0) return s;
     if (const status s = scratch.acquire(); !s.ok()) return s;
-    constexpr double cycles =
-        (volume(Layer::geometry.inputs(1)) + volume(Layer::geometry.outputs(1)) * Layer::cells) / Layer::vector::lanes;
-    run_tasks(executor, tiling.tasks(batch), cycles * static_cast<double>(batch), [&](index_t number, int thread) {
-      task(tiling.box(number, batch), need.per_thread > 0 ? scratch.of_thread<std::byte>(thread) : nullptr);
-    });
+    constexpr double taps = volume(Layer::geometry.inputs(1)) + volume(Layer::geometry.outputs(1)) * Layer::cells;
+    run_tasks(executor, tiling.tasks(batch), taps / plan.lanes * static_cast<double>(batch),
+              [&](index_t number, int thread) {
+                task(tiling.box(number, batch), need.per_thread > 0 ? scratch.of_thread<std::byte>(thread) : nullptr);
+              });
     return {};
   }
 
-  /// The operands are those of window_kernel. `carried`, `wanted` and `winners` are each a pointer or no_operand.
-  template <class Carried, class Wanted, class Winners>
-  KILN_DETAIL_INLINE static void reduce(const pool_box& box, std::byte* memory, const element* src, Carried carried,
-                                        Wanted wanted, element* out, Winners winners) {
-    const pool_box inputs = inputs_of(box);
-    std::byte* const second = Doubled ? memory + pair_bytes : nullptr;
-    reduce_windows<Layer>(box, src_route::read(src, memory, inputs), src_route::read(carried, second, inputs),
-                          dst_route::read(wanted, Doubled ? second + src_route::bytes : nullptr, box),
-                          dst_route::operand(out, memory + src_route::bytes, box), in_workspace(winners));
-    dst_route::close(out, memory + src_route::bytes, box);
-  }
-
-  /// A whole backward pass. `known` is no_operand for an average. For a maximum it points to the winners, or in a
-  /// refind to `src`, and `described` is that argument.
-  template <class Executor, class Given, class Known, class... Described>
-  KILN_DETAIL_INLINE static status backward(Executor& executor, const Given& a, Known known,
-                                            const Described&... described) {
-    const auto task = [&](const pool_box& box, std::byte* memory) {
-      const pool_box outputs = outputs_of(box);
-      const auto winners = find_winners(outputs, memory, known);
-      gather_gradients<Layer>(box, dst_route::read(a.diff_dst.data(), memory + src_route::bytes, outputs), winners,
-                              src_route::operand(a.diff_src.data(), memory, box));
-      src_route::close(a.diff_src.data(), memory, box);
-    };
-    return run(executor, a.scratch, a.diff_dst.batch(), task, described..., input("diff_dst", a.diff_dst),
-               output("diff_src", a.diff_src));
-  }
-
- private:
   KILN_DETAIL_INLINE static pool_box inputs_of(pool_box box) {
     box.set(0, Layer::depth.inputs_of(box.along(0)));
     box.set(1, Layer::height.inputs_of(box.along(1)));
@@ -127,26 +118,60 @@ class pool_pass {
     return box;
   }
 
-  template <class Winners>
-  KILN_DETAIL_INLINE static auto in_workspace(Winners winners) {
-    if constexpr (std::is_pointer_v<Winners>) {
-      return pool_operand<Layer::winner_strides, std::remove_pointer_t<Winners>>{winners};
+  KILN_DETAIL_INLINE static pool_box between(pool_box inputs, const pool_box& outputs) {
+    inputs.set(2, outputs.along(2));
+    return inputs;
+  }
+
+  /// The tile that passes picks or winners between the halves, if there are any.
+  template <class Operand>
+  KILN_DETAIL_INLINE static auto picks_for(const pool_box& middle, std::byte* memory) {
+    if constexpr (Operand::given) {
+      return pick_tile::holding(middle, memory);
     } else {
-      return winners;
+      return no;
+    }
+  }
+
+  template <class Src, class Carried, class Out, class Picked>
+  KILN_DETAIL_INLINE static void reduce(const pool_box& box, std::byte* memory, Src src, Carried carried, Out out,
+                                        Picked picked) {
+    if constexpr (plan.separates_reduce) {
+      const pool_box middle = between(inputs_of(box), box);
+      const auto values = middle_tile::holding(middle, memory);
+      const auto picks = picks_for<Picked>(middle, memory);
+      reduce_windows<along_rows<Layer>, traits>(middle, src, carried, no, values, picks);
+      reduce_windows<across_rows<Layer>, traits>(box, values, picks, no, out, picked);
+    } else {
+      reduce_windows<Layer, traits>(box, src, carried, no, out, picked);
+    }
+  }
+
+  template <class DiffDst, class Winners, class DiffSrc>
+  KILN_DETAIL_INLINE static void gather(const pool_box& box, const pool_box& outputs, std::byte* memory,
+                                        DiffDst diff_dst, Winners winners, DiffSrc diff_src) {
+    if constexpr (plan.separates_gather) {
+      const pool_box middle = between(box, outputs);
+      const auto sums = middle_tile::holding(middle, memory);
+      const auto columns = picks_for<Winners>(middle, memory);
+      gather_gradients<across_rows<Layer>, traits>(middle, diff_dst, winners, sums, columns);
+      gather_gradients<along_rows<Layer>, traits>(box, sums, columns, diff_src, no);
+    } else {
+      gather_gradients<Layer, traits>(box, diff_dst, winners, diff_src, no);
     }
   }
 
   template <class Known>
   KILN_DETAIL_INLINE static auto find_winners(const pool_box& outputs, std::byte* memory, Known known) {
-    if constexpr (Walk == pool_walk::refind) {
-      const auto winners = winner_route::operand(static_cast<winner*>(nullptr), memory + pair_bytes, outputs);
-      if (!outputs.empty()) {
-        const auto src = src_route::read(known, memory, inputs_of(outputs));
-        reduce_windows<Layer>(outputs, src, no_operand{}, no_operand{}, no_operand{}, winners);
-      }
+    if constexpr (Layer::averages) {
+      return no;
+    } else if constexpr (Walk == pool_walk::refind) {
+      const auto winners = winner_tile::holding(outputs, memory);
+      if (!outputs.empty())
+        reduce(outputs, memory, src_route::read(known, inputs_of(outputs), memory), no, no, winners);
       return winners;
     } else {
-      return in_workspace(known);
+      return pool_operand<Layer::winner_strides, const winner>{known};
     }
   }
 };

@@ -9,8 +9,24 @@
 
 namespace kiln::detail {
 
-/// The most bytes of one tile, unless a single window needs more. A task has up to four, and they should stay in L2.
+/// The usual limit of one tile, so that a task's tiles stay in L2. It has up to five, and very large windows may triple
+/// them.
 inline constexpr index_t pool_tile_bytes = 128 * 1024;
+
+constexpr double volume(const point& p) {
+  double result = static_cast<double>(p.n) * static_cast<double>(p.c);
+  for (const index_t size : p.x) result *= static_cast<double>(size);
+  return result;
+}
+
+enum class pool_walk {
+  reduce,  ///< Each output reads its window.
+  match,   ///< As reduce, but each looks for a value of its own, so rows have nothing to share.
+  gather,  ///< Each input reads the windows that cover it.
+  refind,  ///< As gather, after searching those windows again.
+};
+
+constexpr bool writes_dst(pool_walk walk) { return walk == pool_walk::reduce || walk == pool_walk::match; }
 
 struct pool_plan {
   int lanes = 1;
@@ -18,6 +34,15 @@ struct pool_plan {
   index_t run = 0;             ///< How many channels are done at a pixel before the next pixel; 0 for all.
   bool stage_src = false;      ///< Whether tensors of the spec `src` go through tiles.
   bool stage_dst = false;
+
+  /// Whether a kernel runs twice, along rows and across rows, with a tile between.
+  bool separates_reduce = false;
+  bool separates_gather = false;
+
+  [[nodiscard]] constexpr bool separates(pool_walk walk) const {
+    const bool searches = walk == pool_walk::reduce || walk == pool_walk::refind;
+    return (searches && separates_reduce) || (!writes_dst(walk) && separates_gather);
+  }
 
   /// How many pixels, and how many channels, one vector holds.
   [[nodiscard]] constexpr index_t pixels() const { return across_pixels ? lanes : 1; }
@@ -65,8 +90,26 @@ constexpr pool_plan plan_channel_pool(const pool_geometry& g, const strides& src
   return {.lanes = lanes, .run = run, .stage_src = !usable(src), .stage_dst = !usable(dst)};
 }
 
-constexpr pool_plan plan_pool(const pool_geometry& g, const strides& src, const strides& dst, const machine& target,
-                              int lane_bytes) {
+/// Whether tiles can hold the least that a task may need: all that the windows over one place read.
+constexpr bool tiles_suffice(const pool_geometry& g, const pool_plan& plan, int lane_bytes) {
+  index_t bytes = max(plan.run, plan.lanes) * lane_bytes;
+  for (const pool_axis& a : g.x)
+    bytes = saturating_mul(bytes, max(a.most_inputs(a.most_outputs(1)), a.most_outputs(1)));
+  return bytes <= 2 * pool_tile_bytes;
+}
+
+/// Windows that overlap across rows can share the result of each row. This is how many times fewer taps that takes.
+constexpr double separation_gain(const pool_geometry& g) {
+  const auto rows_per_output = [](const pool_axis& a) {
+    return static_cast<double>(a.input) / static_cast<double>(a.output);
+  };
+  const double along = rows_per_output(g.x[0]) * rows_per_output(g.x[1]) * static_cast<double>(g.x[2].kernel);
+  const auto across = static_cast<double>(g.x[0].kernel * g.x[1].kernel);
+  return static_cast<double>(g.cells()) / (along + across);
+}
+
+constexpr pool_plan plan_pool_lanes(const pool_geometry& g, const strides& src, const strides& dst,
+                                    const machine& target, int lane_bytes) {
   if (target.lanes(lane_bytes) == 1) return plan_scalar_pool(src, dst);
 
   // Lanes of pixels cost shuffles that grow with the stride, and are wasted on short rows. A transposition is then
@@ -80,13 +123,32 @@ constexpr pool_plan plan_pool(const pool_geometry& g, const strides& src, const 
   if (g.channels == 1) return plan_scalar_pool(src, dst);
 
   const pool_plan plan = plan_channel_pool(g, src, dst, target.lanes_for(g.channels, lane_bytes), lane_bytes);
-  // The least that a task may have to copy: all that the windows over one input read.
-  index_t least_tile = max(plan.run, plan.lanes) * lane_bytes;
-  for (const pool_axis& a : g.x) {
-    least_tile = saturating_mul(least_tile, max(a.most_inputs(a.most_outputs(1)), a.most_outputs(1)));
-  }
   const bool staged = plan.stage_src || plan.stage_dst;
-  return staged && least_tile > 2 * pool_tile_bytes ? plan_scalar_pool(src, dst) : plan;
+  return staged && !tiles_suffice(g, plan, lane_bytes) ? plan_scalar_pool(src, dst) : plan;
+}
+
+constexpr pool_plan plan_pool(const pool_geometry& g, const strides& src, const strides& dst, const machine& target,
+                              int lane_bytes) {
+  pool_plan plan = plan_pool_lanes(g, src, dst, target, lane_bytes);
+  // The gain must pay for the tile. A gather's taps are cheaper, so it needs more.
+  const double gain = tiles_suffice(g, plan, lane_bytes) ? separation_gain(g) : 0;
+  plan.separates_reduce = gain > 1.25;
+  plan.separates_gather = gain > 1.4;
+  return plan;
+}
+
+/// Whether a tensor of the spec `src` has outgrown a core's usual share of the last cache. A dynamic batch counts as 8.
+constexpr bool outgrows_cache(const pool_geometry& g, index_t element_bytes) {
+  return volume(g.inputs(g.batch == dynamic ? 8 : g.batch)) * static_cast<double>(element_bytes) >= 12 << 20;
+}
+
+/// Whether the kernels write such a tensor only in whole cache lines, if it starts on one.
+constexpr bool writes_whole_lines(const pool_geometry& g, const pool_plan& plan, const strides& src, index_t per_line) {
+  const index_t stretch = plan.across_pixels ? g.x[2].input : std::gcd(g.channels, plan.run);
+  for (const index_t step : {src.sample, src.channel, src.spatial[0], src.spatial[1], src.spatial[2]}) {
+    if (step != 1 && step % per_line != 0) return false;
+  }
+  return !plan.stage_src && stretch % per_line == 0 && g.channels % src.block == 0;
 }
 
 }  // namespace kiln::detail

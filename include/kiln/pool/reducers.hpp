@@ -27,17 +27,14 @@ struct max_reducer {
   KILN_DETAIL_INLINE void settle() {}
 };
 
-/// The payload of the first tap that equals `value`, or of the last NaN if that is NaN, or else zero.
+/// The payload of the first tap that equals `value`, or else zero.
 template <class V>
 struct match_reducer {
   V value;
   V payload{};
-  mask<V> wants_nan = compare<relation::unordered>(mask<V>::all(), value, value);
 
   KILN_DETAIL_INLINE void take(V x, V its_payload, mask<V> valid) {
-    const mask<V> nan = compare<relation::unordered>(wants_nan, x, x);
-    payload = blend(compare<relation::equal>(valid, x, value) | nan, its_payload, payload);
-    wants_nan = wants_nan ^ nan;
+    payload = blend(compare<relation::equal>(valid, x, value), its_payload, payload);
   }
   KILN_DETAIL_INLINE void settle() {}
 };

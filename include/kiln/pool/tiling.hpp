@@ -5,12 +5,6 @@
 
 namespace kiln::detail {
 
-enum class pool_walk {
-  reduce,  ///< Each output reads its window.
-  gather,  ///< Each input reads the windows that cover it.
-  refind,  ///< As gather, after searching those windows again.
-};
-
 struct pool_box {
   point at;
   point extent;
@@ -27,12 +21,25 @@ struct pool_box {
   }
 };
 
+/// What all the boxes of a tiling have in common, so that a kernel need not find it out at run time.
+struct box_traits {
+  bool whole_rows;
+  index_t channels;  ///< 0 if they differ.
+};
+
 struct pool_tiling {
   point whole;   ///< The tensor that is cut.
   point step;    ///< From one box to the next.
   point pieces;  ///< Within one group of `step.n` samples.
   point src;     ///< The most that a task touches of tensors of the spec `src`,
   point dst;     ///< and of the spec `dst`.
+
+  /// The same between the two halves of a separated pass: rows of inputs, pooled along their length.
+  [[nodiscard]] constexpr point middle() const { return {src.n, src.c, {src.x[0], src.x[1], dst.x[2]}}; }
+
+  [[nodiscard]] constexpr box_traits traits() const {
+    return {pieces.x[2] == 1, pieces.c == 1 ? whole.c : whole.c % step.c == 0 ? step.c : 0};
+  }
 
   [[nodiscard]] KILN_DETAIL_INLINE constexpr index_t tasks(index_t batch) const {
     return ceil_div(batch, step.n) * pieces.c * pieces.x[0] * pieces.x[1] * pieces.x[2];
@@ -54,12 +61,6 @@ struct pool_tiling {
   }
 };
 
-constexpr double volume(const point& p) {
-  double result = static_cast<double>(p.n) * static_cast<double>(p.c);
-  for (const index_t size : p.x) result *= static_cast<double>(size);
-  return result;
-}
-
 /// Finds the tiling of one walk, by halving a box along whichever axis costs least.
 class pool_cutter {
  public:
@@ -77,9 +78,15 @@ class pool_cutter {
       step.n = g_.batch == dynamic ? samples : ceil_div(g_.batch, ceil_div(g_.batch, samples));
       best = with_step(step);
     }
-    while (too_large(best) || (best.tasks(max(g_.batch, 1)) < enough_tasks && work(best) >= 2 * least_work())) {
+    while (true) {
       const pool_tiling next = halve(best);
-      if (volume(next.step) == volume(best.step)) break;
+      const bool few = best.tasks(max(g_.batch, 1)) < enough_tasks && work(best) >= 2 * least_work();
+      const bool wanted =
+          few || largest_tile(best) > pool_tile_bytes || max(bytes(best.src), bytes(best.dst)) > cached_bytes;
+      // Under very large windows, half a box is nearly as much work as all of it.
+      const bool pays = work(next) < 0.8 * work(best);
+      if (volume(next.step) == volume(best.step) || !((wanted && pays) || largest_tile(best) > 3 * pool_tile_bytes))
+        break;
       best = next;
     }
     return best;
@@ -88,31 +95,36 @@ class pool_cutter {
  private:
   static constexpr index_t enough_tasks = 64;
 
-  [[nodiscard]] constexpr point whole() const { return walk_ == pool_walk::reduce ? g_.outputs(1) : g_.inputs(1); }
+  /// Even without a tile, what a box reads more than once should stay in the cache.
+  static constexpr index_t cached_bytes = 1 << 20;
+
+  [[nodiscard]] constexpr point whole() const { return writes_dst(walk_) ? g_.outputs(1) : g_.inputs(1); }
   [[nodiscard]] constexpr index_t channel_unit() const { return plan_.run > 0 ? plan_.run : plan_.lanes; }
   [[nodiscard]] constexpr index_t pixel_unit() const {
-    return plan_.pixels() * (walk_ == pool_walk::reduce ? 1 : plan_.phases(g_.x[2]));
+    return plan_.pixels() * (writes_dst(walk_) ? 1 : plan_.phases(g_.x[2]));
   }
 
   /// Whether what neighbouring boxes share is copied or searched twice, rather than only read twice.
   [[nodiscard]] constexpr bool repeats_work() const {
-    return plan_.stage_src || plan_.stage_dst || walk_ == pool_walk::refind;
+    return plan_.stage_src || plan_.stage_dst || plan_.separates(walk_) || walk_ == pool_walk::refind;
   }
 
   /// In elements moved. A smaller task would not repay its setting up.
   [[nodiscard]] constexpr double least_work() const { return repeats_work() ? 32768 : 16384; }
   [[nodiscard]] constexpr double work(const pool_tiling& t) const {
-    const double taps = volume(t.step) / volume(whole()) * volume(g_.outputs(1));
-    return volume(t.src) + volume(t.dst) + taps * static_cast<double>(g_.cells()) / 4;
+    const double share = volume(t.step) / volume(whole()) * volume(g_.outputs(1));
+    const double windows = walk_ == pool_walk::refind ? volume(t.dst) : share;
+    return volume(t.src) + volume(t.dst) + windows * static_cast<double>(g_.cells()) / 4;
   }
 
-  [[nodiscard]] constexpr bool too_large(const pool_tiling& t) const {
-    const auto exceeds = [&](const point& p, index_t bytes) {
-      return volume(p) * static_cast<double>(lane_bytes_) > static_cast<double>(bytes);
-    };
-    // Even without a tile, what a box reads more than once should stay in the cache.
-    return exceeds(t.src, plan_.stage_src ? pool_tile_bytes : 8 * pool_tile_bytes) ||
-           exceeds(t.dst, plan_.stage_dst ? pool_tile_bytes : 8 * pool_tile_bytes);
+  [[nodiscard]] constexpr index_t bytes(const point& p) const {
+    const index_t pixels = saturating_mul(saturating_mul(p.x[0], p.x[1]), round_up(p.x[2], plan_.pixels()));
+    return saturating_mul(pixels, saturating_mul(p.n * p.c, lane_bytes_));
+  }
+
+  [[nodiscard]] constexpr index_t largest_tile(const pool_tiling& t) const {
+    return max(max(plan_.stage_src ? bytes(t.src) : 0, plan_.stage_dst ? bytes(t.dst) : 0),
+               plan_.separates(walk_) ? bytes(t.middle()) : 0);
   }
 
   [[nodiscard]] constexpr pool_tiling with_step(const point& step) const {
@@ -122,11 +134,11 @@ class pool_cutter {
     t.src.c = t.dst.c = round_up(max(step.c, g_.channels - (t.pieces.c - 1) * step.c), channel_unit());
     for (std::size_t i = 0; i < 3; ++i) {
       t.pieces.x[i] = ceil_div(t.whole.x[i], step.x[i]);
-      if (walk_ != pool_walk::reduce) t.dst.x[i] = g_.x[i].most_outputs(step.x[i]);
-      if (walk_ == pool_walk::reduce) t.src.x[i] = g_.x[i].most_inputs(step.x[i]);
+      if (!writes_dst(walk_)) t.dst.x[i] = g_.x[i].most_outputs(step.x[i]);
+      if (writes_dst(walk_)) t.src.x[i] = g_.x[i].most_inputs(step.x[i]);
       if (walk_ == pool_walk::refind) t.src.x[i] = max(g_.x[i].most_inputs(t.dst.x[i]), step.x[i]);
     }
-    if (walk_ == pool_walk::refind) t.dst.x[2] += plan_.pixels() - 1;  // A search starts at a whole vector.
+    if (!writes_dst(walk_)) t.dst.x[2] += plan_.pixels() - 1;  // Tiles start at a whole vector.
     return t;
   }
 
@@ -136,7 +148,7 @@ class pool_cutter {
     bool unbroken = !channels_inside_ || t.pieces.c == 1;
     double shared = 1;
     for (std::size_t i = 2; i < 3; --i) {
-      const bool reduces = walk_ == pool_walk::reduce;
+      const bool reduces = writes_dst(walk_);
       const pool_axis& a = g_.x[i];
       const index_t inputs = reduces ? t.step.x[i] * a.stride : t.step.x[i];
       const index_t rim = t.pieces.x[i] > 1 ? max(a.extent() - a.stride, 0) : 0;
@@ -144,7 +156,9 @@ class pool_cutter {
       if (unbroken) stretch *= static_cast<double>(inputs);
       unbroken = unbroken && t.pieces.x[i] == 1;
     }
-    return (repeats_work() ? shared : 7 + shared) * (unbroken ? 1 : 1 + (repeats_work() ? 16 : 256) / stretch);
+    // What starting a stretch costs, in elements. From memory, it is the time that a prefetcher takes to catch on.
+    const double start = repeats_work() && !outgrows_cache(g_, lane_bytes_) ? 16 : 256;
+    return (repeats_work() ? shared : 7 + shared) * (unbroken ? 1 : 1 + start / stretch);
   }
 
   [[nodiscard]] constexpr pool_tiling halve(const pool_tiling& t) const {

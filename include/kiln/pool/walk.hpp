@@ -13,12 +13,16 @@ namespace kiln::detail::inline KILN_DETAIL_TARGET {
 template <strides Strides, class T>
 struct pool_operand {
   static constexpr bool given = true;
+  static constexpr bool holds_tags = std::is_integral_v<T>;  ///< Positions within windows, in whole vectors.
   T* data;
 
   /// The operand whose sample 0 and channel 0 are these. `c` starts a run of channels.
   [[nodiscard]] KILN_DETAIL_INLINE pool_operand from(index_t n, index_t c) const {
     return {displaced(data, offset_of(Strides, {n, c, {}}))};
   }
+
+  /// The operand whose row (0, 0) is this one, which need not exist. The rows of a window are then constants.
+  [[nodiscard]] KILN_DETAIL_INLINE pool_operand from_row(index_t d, index_t h) const { return {at(0, d, h, 0)}; }
 
   /// After from(): the address of channel `c` of that run, at a pixel that need not exist.
   [[nodiscard]] KILN_DETAIL_INLINE T* at(index_t c, index_t d, index_t h, index_t w) const {
@@ -32,7 +36,9 @@ struct pool_operand {
 
 struct no_operand {
   static constexpr bool given = false;
+  static constexpr bool holds_tags = false;
   [[nodiscard]] KILN_DETAIL_INLINE static no_operand from(index_t /*n*/, index_t /*c*/) { return {}; }
+  [[nodiscard]] KILN_DETAIL_INLINE static no_operand from_row(index_t /*d*/, index_t /*h*/) { return {}; }
 };
 
 template <index_t I>
@@ -52,16 +58,24 @@ KILN_DETAIL_INLINE void unrolled(const F& f) {
 /// The taps along a row are unrolled up to this many.
 inline constexpr index_t most_unrolled_taps = 7;
 
+/// And so are those across rows, if a window has no more than this in all.
+inline constexpr index_t most_unrolled_cells = 9;
+
+/// A copy of a box in a tensor of size `Whole`, with constants for all that is known of it.
+template <box_traits Traits, point Whole>
+KILN_DETAIL_INLINE pool_box pinned(pool_box box) {
+  if constexpr (Traits.channels > 0) box.extent.c = Traits.channels;
+  if constexpr (Whole.x[0] == 1) box.set(0, {0, 1});
+  if constexpr (Traits.whole_rows) box.set(2, {0, Whole.x[2]});
+  return box;
+}
+
 /// Calls `f(n, c, count)` for each run of `count` channels from `c` on, in each sample of a box.
 template <class Layer, class F>
 KILN_DETAIL_INLINE void for_each_run(const pool_box& box, const F& f) {
-  constexpr index_t run = Layer::plan.run;
-  constexpr index_t fixed = run == 1 || Layer::channels <= Layer::vector::lanes ? 1 : 0;
-  const index_t end = box.at.c + box.extent.c;
+  const index_t run = Layer::plan.run > 0 ? Layer::plan.run : box.extent.c;
   for (index_t n = box.at.n; n < box.at.n + box.extent.n; ++n) {
-    for (index_t c = box.at.c; c<end; c += run> 0 ? run : box.extent.c) {
-      f(n, c, fixed ? 1 : run > 0 ? min(run, end - c) : box.extent.c);
-    }
+    for (index_t c = 0; c < box.extent.c; c += run) f(n, box.at.c + c, min(run, box.extent.c - c));
   }
 }
 

@@ -4,6 +4,7 @@
 #pragma once
 
 #include <cstdint>
+#include <kiln/simd/bits.hpp>
 #include <kiln/simd/convert.hpp>
 #include <kiln/simd/memory.hpp>
 #include <kiln/simd/vec.hpp>
@@ -68,8 +69,6 @@ struct mask {
   }
 
   KILN_DETAIL_INLINE mask operator&(mask other) const { return of(raw & other.raw); }
-  KILN_DETAIL_INLINE mask operator|(mask other) const { return of(raw | other.raw); }
-  KILN_DETAIL_INLINE mask operator^(mask other) const { return of(raw ^ other.raw); }
 };
 
 /// The values are x86's predicates.
@@ -87,6 +86,11 @@ KILN_DETAIL_INLINE mask<V> compare(mask<V> within, V a, V b) {
     if constexpr (Relation == relation::ordered) return within & mask<V>::of((a.raw == a.raw) & (b.raw == b.raw));
     if constexpr (Relation == relation::unordered) return within & mask<V>::of((a.raw != a.raw) | (b.raw != b.raw));
   }
+}
+
+template <class V>
+KILN_DETAIL_INLINE bool has_nan(V v) {
+  return bits_where_less<true>(v, v) != (1U << V::lanes) - 1;
 }
 
 /// The bits of `yes` where the mask holds, and of `no` elsewhere.
@@ -146,6 +150,33 @@ KILN_DETAIL_INLINE V broadcast_tag(index_t tag) {
 template <class Tag, class V>
 KILN_DETAIL_INLINE void store_tags(Tag* to, V tags) {
   store(to, convert_lanes<Tag>(convert_lanes<std::uint32_t>(reinterpret_lanes<lane_bits<V>>(tags))));
+}
+
+/// Loads tags, and adds `offset` to them. The sum wraps around.
+template <class V, class Tag>
+KILN_DETAIL_INLINE V load_tags(const Tag* from, index_t offset) {
+  auto tags = convert_lanes<lane_bits<V>>(convert_lanes<std::uint32_t>(load<vec<Tag, V::lanes>>(from)));
+  tags.raw += static_cast<lane_bits<V>>(offset);
+  return reinterpret_lanes<typename V::element>(tags);
+}
+
+/// The lanes whose tag, as an unsigned number, is below `bound`.
+template <class V>
+KILN_DETAIL_INLINE mask<V> where_tag_below(V tags, index_t bound) {
+  const auto numbers = reinterpret_lanes<lane_bits<V>>(tags);
+#if defined(KILN_DETAIL_MASK_REGISTERS)
+  if constexpr (mask<V>::packed) {
+    const auto a = to_register(numbers);
+    const auto b = to_register(reinterpret_lanes<lane_bits<V>>(broadcast_tag<V>(bound)));
+    constexpr bool single = sizeof(typename V::element) == 4;
+    if constexpr (V::bytes == 64)
+      return mask<V>::of(single ? _mm512_cmplt_epu32_mask(a, b) : _mm512_cmplt_epu64_mask(a, b));
+    if constexpr (V::bytes == 32)
+      return mask<V>::of(single ? _mm256_cmplt_epu32_mask(a, b) : _mm256_cmplt_epu64_mask(a, b));
+    if constexpr (V::bytes == 16) return mask<V>::of(single ? _mm_cmplt_epu32_mask(a, b) : _mm_cmplt_epu64_mask(a, b));
+  }
+#endif
+  if constexpr (!mask<V>::packed) return mask<V>::of(numbers.raw < static_cast<lane_bits<V>>(bound));
 }
 
 /// The lanes whose stored tag is `tag`.
