@@ -29,9 +29,7 @@ batch_norm<Src, kiln::batch_norm_config{}, spec<float, channels_first, 2, 3, 5>>
 batch_norm<Src, kiln::batch_norm_config{}, spec<float, channels_first, 2, 3, 4, 1>> op;
 #endif
 #if REFUSAL == 5  // expect: kiln: batch_norm's spatial sizes must be at least 1
-using Empty = batch_norm<spec<float, channels_first, 2, 3, 0>>;
-kiln::tensor<Empty::src> e;
-auto s = Empty::forward_training({.src = e, .dst = e});
+batch_norm<spec<float, channels_first, 2, 3, 0>> op;
 #endif
 #if REFUSAL == 6  // expect: kiln: batch_norm's .activation needs
 batch_norm<Src, kiln::batch_norm_config{.activation = kiln::clamp(2, 1)}> op;

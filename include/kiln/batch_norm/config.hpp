@@ -12,12 +12,20 @@ struct batch_norm_config {
 
 namespace detail {
 
-enum class norm_fault { none, not_a_spec, not_floating, unequal_dims, empty, bad_activation };
+enum class norm_fault { none, not_a_spec, refused_spec, not_floating, unequal_dims, empty, bad_activation };
+
+/// Under Clang, a spec that has given its own error has no members.
+template <class Spec>
+concept has_dims = requires {
+  Spec::dims;
+};
 
 template <class Src, class Diff>
 consteval norm_fault find_norm_fault(batch_norm_config config) {
   if constexpr (!is_spec<Src> || !is_spec<Diff>) {
     return norm_fault::not_a_spec;
+  } else if constexpr (!has_dims<Src> || !has_dims<Diff>) {
+    return norm_fault::refused_spec;
   } else if constexpr (!floating_element<typename Src::element> || !floating_element<typename Diff::element>) {
     return norm_fault::not_floating;
   } else if constexpr (Src::axes != Diff::axes) {
