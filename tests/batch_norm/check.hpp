@@ -3,19 +3,12 @@
 
 #include <batch_norm/reference.hpp>
 #include <kiln/batch_norm.hpp>
+#include <support/accuracy.hpp>
 #include <support/buffer.hpp>
 #include <support/catch.hpp>
 #include <support/executors.hpp>
-#include <type_traits>
 
 namespace test::norm {
-
-/// The promised accuracy, relative to the largest result.
-template <class T>
-constexpr double accuracy = std::is_same_v<T, double>          ? 1e-12
-                            : std::is_same_v<T, float>         ? 2e-5
-                            : std::is_same_v<T, kiln::float16> ? 1e-3
-                                                               : 8e-3;
 
 /// Random arguments, and the exact results for them.
 struct trial {
