@@ -1,4 +1,5 @@
-// oneDNN's deconvolution in each layout, without a bias, and with its weights reordered beforehand.
+// oneDNN's deconvolution in each layout, without a bias. Forward has its weights reordered beforehand. The backward
+// passes reorder from or to plain weights in every call, as a training step must.
 #include "support/onednn.hpp"
 
 #include <numeric>
@@ -40,30 +41,140 @@ dnnl::memory::desc plain_weights(const shape& sizes) {
   return onednn::plain(stored).permute_axes(order);
 }
 
+/// One layer in one layout.
+class candidates {
+ public:
+  candidates(session& target, const problem& given, const onednn::layout& layout)
+      : target_(target),
+        given_(given),
+        layout_(layout.name),
+        sizes_(make_geometry(given.sizes)),
+        plain_(plain_weights(given.sizes)),
+        src_(onednn::floats(sizes_.src, layout.tag)),
+        weights_(onednn::floats(plain_.get_dims(), dnnl::memory::format_tag::any)),
+        dst_(onednn::floats(sizes_.dst, layout.tag)) {}
+
+  void add_forward() const {
+    if (!wants("forward")) return;
+    const auto descriptor = describe_forward(dnnl::prop_kind::forward_inference);
+    if (!onednn::is_usable(descriptor)) return;
+    const dnnl::memory dst(descriptor.dst_desc(), onednn::engine());
+    const onednn::arguments arguments{
+        {DNNL_ARG_SRC, onednn::make_memory(descriptor.src_desc(), given_.src)},
+        {DNNL_ARG_WEIGHTS, onednn::make_memory(descriptor.weights_desc(), given_.weights, plain_)},
+        {DNNL_ARG_DST, dst}};
+    add("forward", descriptor, onednn::make_runner(descriptor, arguments), dst);
+  }
+
+  void add_backward_data() const {
+    if (!wants("backward_data")) return;
+    const auto descriptor = describe_backward<dnnl::deconvolution_backward_data>();
+    if (!onednn::is_usable(descriptor)) return;
+    const dnnl::memory plain = onednn::make_memory(plain_, given_.weights, plain_);
+    const dnnl::memory weights = in_layout(plain, descriptor.weights_desc());
+    const dnnl::memory diff_src(descriptor.diff_src_desc(), onednn::engine());
+    const onednn::arguments arguments{
+        {DNNL_ARG_DIFF_DST, onednn::make_memory(descriptor.diff_dst_desc(), given_.diff_dst)},
+        {DNNL_ARG_WEIGHTS, weights},
+        {DNNL_ARG_DIFF_SRC, diff_src}};
+    add("backward_data", descriptor, in_turn(reorder(plain, weights), onednn::make_runner(descriptor, arguments)),
+        diff_src);
+  }
+
+  void add_backward_weights() const {
+    if (!wants("backward_weights")) return;
+    const auto descriptor = describe_backward<dnnl::deconvolution_backward_weights>();
+    if (!onednn::is_usable(descriptor)) return;
+    const dnnl::memory plain(plain_, onednn::engine());
+    const dnnl::memory diff_weights = in_layout(plain, descriptor.diff_weights_desc());
+    const onednn::arguments arguments{
+        {DNNL_ARG_SRC, onednn::make_memory(descriptor.src_desc(), given_.src)},
+        {DNNL_ARG_DIFF_DST, onednn::make_memory(descriptor.diff_dst_desc(), given_.diff_dst)},
+        {DNNL_ARG_DIFF_WEIGHTS, diff_weights}};
+    const dnnl::memory as_stored(onednn::plain({static_cast<std::int64_t>(given_.weights.size())}), onednn::engine(),
+                                 plain.get_data_handle());
+    add("backward_weights", descriptor,
+        in_turn(onednn::make_runner(descriptor, arguments), reorder(diff_weights, plain)), as_stored);
+  }
+
+ private:
+  using runner = std::function<void()>;
+
+  [[nodiscard]] bool wants(const std::string& pass) const { return target_.wants({pass, "onednn", layout_}); }
+
+  void add(const std::string& pass, const dnnl::primitive_desc& descriptor, const runner& run,
+           const dnnl::memory& result) const {
+    onednn::describe(target_);
+    target_.add({pass, "onednn", layout_},
+                {.run = run,
+                 .results = [result] { return std::vector<values>{onednn::to_values(result)}; },
+                 .detail = descriptor.impl_info_str()});
+  }
+
+  [[nodiscard]] dnnl::deconvolution_forward::primitive_desc describe_forward(dnnl::prop_kind kind) const {
+    return {onednn::engine(),
+            kind,
+            dnnl::algorithm::deconvolution_direct,
+            src_,
+            weights_,
+            dst_,
+            given_.sizes.stride,
+            sizes_.dilation,
+            given_.sizes.padding,
+            sizes_.padding_after,
+            onednn::attributes(),
+            /*allow_empty=*/true};
+  }
+
+  template <class Primitive>
+  [[nodiscard]] typename Primitive::primitive_desc describe_backward() const {
+    return {onednn::engine(),
+            dnnl::algorithm::deconvolution_direct,
+            src_,
+            weights_,
+            dst_,
+            given_.sizes.stride,
+            sizes_.dilation,
+            given_.sizes.padding,
+            sizes_.padding_after,
+            describe_forward(dnnl::prop_kind::forward_training),
+            onednn::attributes(),
+            /*allow_empty=*/true};
+  }
+
+  /// `plain` itself if it already has the layout, so that no reorder is timed.
+  static dnnl::memory in_layout(const dnnl::memory& plain, const dnnl::memory::desc& layout) {
+    return plain.get_desc() == layout ? plain : dnnl::memory(layout, onednn::engine());
+  }
+
+  static runner reorder(const dnnl::memory& from, const dnnl::memory& to) {
+    if (from == to) return [] {};
+    return onednn::make_runner(dnnl::reorder::primitive_desc(from, to, onednn::attributes()),
+                               {{DNNL_ARG_FROM, from}, {DNNL_ARG_TO, to}});
+  }
+
+  static runner in_turn(runner first, runner second) {
+    return [first = std::move(first), second = std::move(second)] {
+      first();
+      second();
+    };
+  }
+
+  session& target_;
+  const problem& given_;
+  std::string layout_;
+  geometry sizes_;
+  dnnl::memory::desc plain_, src_, weights_, dst_;
+};
+
 }  // namespace
 
 void add_onednn(session& target, const problem& given) {
-  const geometry sizes = make_geometry(given.sizes);
-  const dnnl::memory::desc weights = plain_weights(given.sizes);
-  for (const onednn::layout& layout : onednn::layouts(sizes.src.size())) {
-    const label name{"forward", "onednn", layout.name};
-    if (!target.wants(name)) continue;
-    onednn::describe(target);
-    const dnnl::deconvolution_forward::primitive_desc descriptor(
-        onednn::engine(), dnnl::prop_kind::forward_inference, dnnl::algorithm::deconvolution_direct,
-        onednn::floats(sizes.src, layout.tag), onednn::floats(weights.get_dims(), dnnl::memory::format_tag::any),
-        onednn::floats(sizes.dst, layout.tag), given.sizes.stride, sizes.dilation, given.sizes.padding,
-        sizes.padding_after, onednn::attributes(), /*allow_empty=*/true);
-    if (!onednn::is_usable(descriptor)) continue;
-
-    const dnnl::memory dst(descriptor.dst_desc(), onednn::engine());
-    const onednn::arguments arguments{
-        {DNNL_ARG_SRC, onednn::make_memory(descriptor.src_desc(), given.src)},
-        {DNNL_ARG_WEIGHTS, onednn::make_memory(descriptor.weights_desc(), given.weights, weights)},
-        {DNNL_ARG_DST, dst}};
-    target.add(name, {.run = onednn::make_runner(descriptor, arguments),
-                      .results = [dst] { return std::vector<values>{onednn::to_values(dst)}; },
-                      .detail = descriptor.impl_info_str()});
+  for (const onednn::layout& layout : onednn::layouts(given.sizes.input.size() + 2)) {
+    const candidates in_layout(target, given, layout);
+    in_layout.add_forward();
+    in_layout.add_backward_data();
+    in_layout.add_backward_weights();
   }
 }
 

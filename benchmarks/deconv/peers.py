@@ -20,18 +20,20 @@ def pytorch(layer: Layer) -> Iterator[Candidate]:
     for layout, arrange in torch_formats(src.dim()):
         x = arrange(src)
         added = x.dim() - src.dim()  # Channels-last 1D runs as 2D with one row.
-        run = partial(
-            getattr(torch, f"conv_transpose{x.dim() - 2}d"),
-            x,
-            arrange(weights),
-            None,
-            (1,) * added + layer.sizes("stride"),
-            (0,) * added + layer.sizes("padding"),
-            (0,) * added + layer.sizes("output_padding"),
-            layer.number("groups"),
-            (1,) * added + layer.sizes("dilation"),
+        w = arrange(weights)
+        stride, dilation = ((1,) * added + layer.sizes(name) for name in ("stride", "dilation"))
+        padding, extra = ((0,) * added + layer.sizes(name) for name in ("padding", "output_padding"))
+        groups = layer.number("groups")
+        function = getattr(torch, f"conv_transpose{x.dim() - 2}d")
+        forward = partial(function, x, w, None, stride, padding, extra, groups, dilation)
+        yield Candidate("forward", layout, forward)
+
+        dy = torch.randn_like(forward())
+        backward = partial(
+            torch.ops.aten.convolution_backward.default, dy, x, w, None, stride, padding, dilation, True, extra, groups
         )
-        yield Candidate("forward", layout, run)
+        yield Candidate("backward_data", layout, partial(backward, (True, False, False)))
+        yield Candidate("backward_weights", layout, partial(backward, (False, True, False)))
 
 
 def onnxruntime(layer: Layer) -> Iterator[Candidate]:

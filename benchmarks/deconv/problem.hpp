@@ -17,6 +17,7 @@ struct problem {
   shape sizes;
   values src;
   values weights;  ///< C_in, C_out / groups, kernel...
+  values diff_dst;
 };
 
 void add_onednn(session& target, const problem& given);

@@ -117,12 +117,12 @@ values to_values(dnnl::memory source) {
   return result;
 }
 
-std::function<void()> make_runner(const dnnl::primitive_desc& descriptor, arguments given) {
+std::function<void()> make_runner(const dnnl::primitive_desc_base& descriptor, arguments given) {
   given.emplace(DNNL_ARG_SCRATCHPAD, dnnl::memory(descriptor.scratchpad_desc(), engine()));
   std::vector<dnnl_exec_arg_t> raw;
   for (const auto& [key, memory] : given) raw.push_back({key, memory.get()});
   // These runtimes finish the work before the call returns, so there is nothing to wait for.
-  return [primitive = dnnl::primitive(descriptor), owned = std::move(given), raw, queue = stream()] {
+  return [primitive = dnnl::primitive(descriptor.get()), owned = std::move(given), raw, queue = stream()] {
     dnnl::error::wrap_c_api(
         dnnl_primitive_execute(primitive.get(), queue.get(), static_cast<int>(raw.size()), raw.data()),
         "oneDNN could not execute a primitive");

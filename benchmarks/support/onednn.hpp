@@ -45,6 +45,6 @@ dnnl::memory make_memory(const dnnl::memory::desc& to, const values& contents, c
 values to_values(dnnl::memory source);
 
 /// Executes the primitive with everything prepared beforehand, without the C++ wrapper's allocation in each call.
-std::function<void()> make_runner(const dnnl::primitive_desc& descriptor, arguments given);
+std::function<void()> make_runner(const dnnl::primitive_desc_base& descriptor, arguments given);
 
 }  // namespace bench::onednn

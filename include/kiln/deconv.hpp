@@ -210,11 +210,11 @@ struct deconv {
     return {.per_thread = detail::direct_pass<layer>::thread_bytes};
   }
   static constexpr detail::scratch_need scratch_for(detail::pass_tag<pass::forward> /*unused*/) {
-    return {detail::direct_pass<layer>::packed_bytes, detail::direct_pass<layer>::thread_bytes};
+    return detail::direct_pass<layer>::plain_need;
   }
   static constexpr detail::scratch_need scratch_for(detail::pass_tag<pass::backward_data> /*unused*/) {
     static_assert(sizeof(detail::differentiable<Config.activation == activation{}>) > 0);
-    return {detail::direct_pass<adjoint>::packed_bytes, detail::direct_pass<adjoint>::thread_bytes};
+    return detail::direct_pass<adjoint>::plain_need;
   }
   static constexpr detail::scratch_need scratch_for(detail::pass_tag<pass::backward_weights> /*unused*/) {
     static_assert(sizeof(detail::differentiable<Config.activation == activation{}>) > 0);

@@ -1,5 +1,5 @@
 // Layers chosen to reach what small random ones do not: many tasks, large strides, long sums and wide dilations.
-#include <deconv/harness.hpp>
+#include <deconv/gradient_harness.hpp>
 #include <support/layouts.hpp>
 #include <tuple>
 
@@ -41,6 +41,9 @@ using layers = std::tuple<
     deconv<spec<float, kiln::blocked<16>, 1, 37, 5, 13>, deconv_config{.out_channels = 61, .kernel = 3, .padding = 1}>,
     deconv<spec<float, kiln::ndc1hwc0, 1, 37, 3, 4, 9>,
            deconv_config{.out_channels = 37, .kernel = 3, .stride = 2, .groups = 37}>,
+    // Weights larger than the cache on a small map: phases are tasks, and each task packs for itself.
+    deconv<spec<float, first, 1, 700, 5, 4>, deconv_config{.out_channels = 100, .kernel = 4, .stride = 2, .padding = 1},
+           float, kiln::blocked<8>>,
     // Another element type and layout on the way out.
     deconv<spec<float, first, 1, 4, 7, 20>, deconv_config{.out_channels = 3, .kernel = 4, .stride = 2}, double, last>>;
 
@@ -50,5 +53,13 @@ TEST_CASE("chosen layers match the reference") {
   test::for_share_of<std::tuple_size_v<layers>>([]<int I>() {
     INFO("layer " << I);
     test::check_against_reference<std::tuple_element_t<I, layers>>(I, 5);
+  });
+}
+
+TEST_CASE("the gradients of chosen layers match the reference") {
+  static constexpr std::array chosen{0, 1, 3, 4, 7, 8, 11};
+  test::for_share_of<chosen.size()>([]<int I>() {
+    INFO("layer " << chosen[I]);
+    test::check_gradients<std::tuple_element_t<chosen[I], layers>>(I, 5);
   });
 }

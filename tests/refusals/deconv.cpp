@@ -105,4 +105,9 @@ void run() {
 #if REFUSAL == 28  // expect: any
   kiln::check(Good::forward({.src = y, .weights = w, .dst = x}));
 #endif
+#if REFUSAL == 29  // expect: kiln: deconv's backward passes need an operator without an .activation
+  using Fused = kiln::deconv<Src, config{.out_channels = 2, .kernel = 3, .activation = kiln::relu}>;
+  kiln::check(Fused::backward_data({.diff_dst = y, .weights = w, .diff_src = x}));
+  kiln::check(Fused::backward_weights({.src = x, .diff_dst = y, .diff_weights = w}));
+#endif
 }

@@ -28,7 +28,11 @@ class direct_pass {
  public:
   static constexpr index_t thread_bytes = bias_at + plan.bias_size() * element;
 
-  static constexpr index_t packed_bytes = plan.packed_size() * element;
+  /// For plain weights. A thread that packs for itself keeps the number of its slice, and then the slice.
+  static constexpr index_t slice_at = round_up(thread_bytes, cache_line);
+  static constexpr scratch_need plain_need =
+      plan.packs_in_task ? scratch_need{0, slice_at + index_t{cache_line} + plan.slice_weights() * element}
+                         : scratch_need{plan.packed_size() * element, thread_bytes};
 
   struct arguments {
     const S* src;
@@ -40,32 +44,73 @@ class direct_pass {
 
   template <class Executor>
   KILN_DETAIL_INLINE static void run(const arguments& a, const scratch_space& scratch, Executor& executor) {
-    if constexpr (plan.stages_src) {
-      for (int thread = 0; thread < scratch.threads(); ++thread) new (scratch.of_thread<void>(thread)) stage_contents;
-    }
-    const index_t tasks = ceil_div(a.batch, plan.block_samples) * blocks[0] * blocks[1] * blocks[2] * slices;
-    run_tasks(executor, tasks, plan.slots_per_sample * static_cast<double>(a.batch), [&](index_t task, int thread) {
-      run_task(a, task, thread_bytes > 0 ? scratch.of_thread<std::byte>(thread) : nullptr);
-    });
+    run_each(a, scratch, executor, [&](index_t task, std::byte* own) { run_task(a, task, own); });
   }
 
-  /// The same from plain weights, which it first packs into the scratch that the threads share.
+  /// The same from plain weights.
   template <class Packer, class W, class Executor>
   KILN_DETAIL_INLINE static void pack_and_run(arguments a, const W* weights, const scratch_space& scratch,
                                               Executor& executor) {
-    T* const packed = scratch.shared<T>();
-    run_tasks(executor, Packer::panel_count, static_cast<double>(packed_bytes) / 4, [&](index_t panel, int /*thread*/) {
-      Packer::pack_panel(weights, packed + panel * Packer::panel_size, panel);
-    });
-    a.packed = packed;
-    run(a, scratch, executor);
+    if constexpr (plan.packs_in_task) {
+      for (int thread = 0; thread < scratch.threads(); ++thread)
+        new (scratch.of_thread<std::byte>(thread) + slice_at) index_t(-1);
+      run_each(a, scratch, executor,
+               [&](index_t task, std::byte* own) { pack_and_run_task<Packer>(a, weights, task, own); });
+    } else {
+      T* const packed = scratch.shared<T>();
+      run_tasks(executor, Packer::panel_count, static_cast<double>(plain_need.shared) / 4,
+                [&](index_t panel, int /*thread*/) {
+                  Packer::pack_panel(weights, packed + panel * Packer::panel_size, panel);
+                });
+      a.packed = packed;
+      run(a, scratch, executor);
+    }
   }
 
  private:
   static constexpr std::array<index_t, 3> blocks{plan.blocks(0), plan.blocks(1), plan.blocks(2)};
   static constexpr index_t slices = plan.slices();
+  static constexpr input_stage inputs = plan.inputs();
   static constexpr strides target = plan.dst_stage().layout;
   static constexpr index_t all_outputs = plan.groups * plan.out_channels;
+
+  KILN_DETAIL_INLINE static index_t block_count(index_t batch) {
+    return ceil_div(batch, plan.block_samples) * blocks[0] * blocks[1] * blocks[2];
+  }
+
+  /// Calls `body(task, scratch of its thread)` for every task.
+  template <class Executor, class F>
+  KILN_DETAIL_INLINE static void run_each(const arguments& a, const scratch_space& scratch, Executor& executor,
+                                          F body) {
+    if constexpr (plan.stages_src) {
+      for (int thread = 0; thread < scratch.threads(); ++thread) new (scratch.of_thread<void>(thread)) stage_contents;
+    }
+    run_tasks(executor, block_count(a.batch) * slices, plan.slots_per_sample * static_cast<double>(a.batch),
+              [&](index_t task, int thread) { body(task, scratch.of_thread<std::byte>(thread)); });
+  }
+
+  /// Runs the tasks with their blocks changing fastest, so that a thread's consecutive ones share their weights.
+  template <class Packer, class W>
+  KILN_DETAIL_NOINLINE static void pack_and_run_task(arguments a, const W* weights, index_t number,
+                                                     std::byte* scratch) {
+    constexpr index_t phases = plan.phase_tasks();
+    constexpr index_t chunks = plan.chunks();
+    constexpr index_t panels = plan.panels();
+    const index_t count = block_count(a.batch);
+    const index_t slice = number / count;
+    const task_box box = box_of(slice, a.batch);
+    const interval needed{(box.groups.begin * chunks + box.chunks.begin) * panels,
+                          ((box.groups.end - 1) * chunks + box.chunks.end) * panels};
+
+    index_t& held = *std::launder(reinterpret_cast<index_t*>(scratch + slice_at));
+    auto* const packed = reinterpret_cast<T*>(scratch + slice_at + cache_line);
+    for (index_t panel = needed.begin; held != slice / phases && panel < needed.end; ++panel) {
+      Packer::pack_panel(weights, packed + (panel - needed.begin) * Packer::panel_size, panel);
+    }
+    held = slice / phases;
+    a.packed = displaced(packed, -needed.begin * Packer::panel_size);
+    run_task(a, number % count * slices + slice, scratch);
+  }
 
   /// Slices change fastest, so that a thread's consecutive tasks share their inputs.
   KILN_DETAIL_INLINE static task_box box_of(index_t task, index_t batch) {
@@ -119,6 +164,13 @@ class direct_pass {
     return {box.groups.begin * plan.in_channels, box.groups.end * plan.in_channels};
   }
 
+  /// A task's first sample, input channel and position.
+  KILN_DETAIL_INLINE static point first_of(const task_box& box) {
+    return {box.samples.begin,
+            inputs_of(box).begin,
+            {box.positions[0].begin, box.positions[1].begin, box.positions[2].begin}};
+  }
+
   KILN_DETAIL_INLINE static const T* bias_by_column(const T* bias, T* columns) {
     constexpr index_t used = plan.fold() * plan.out_channels;
     constexpr index_t size = plan.bias_size();
@@ -128,12 +180,7 @@ class direct_pass {
   }
 
   /// The size of the box that a task reads.
-  static constexpr point src_extent = [] {
-    point extent{plan.block_samples, min(plan.slice_inputs(), plan.problem.geometry.src_extent().c), {}};
-    for (int i = 0; i < 3; ++i)
-      extent.x[i] = min(plan.axes[i].reach(plan.block[i]) + plan.axes[i].halo, plan.axes[i].in);
-    return extent;
-  }();
+  static constexpr point src_extent = inputs.read_extent(plan.problem.geometry.src_extent().c);
   static constexpr point dst_extent = plan.dst_box();
 
   /// Gives the function that, called at every step of a task, fetches the inputs and outputs of the tasks after it.
@@ -143,21 +190,12 @@ class direct_pass {
     // The slices of a group read the same inputs, and each fetches its share of the next ones.
     constexpr index_t sharers = plan.use == lane_use::depthwise ? 1 : plan.slices_per_group() * plan.phase_tasks();
     constexpr index_t steps = plan.task_steps();
-    constexpr index_t src_rate = ceil_div(src_fetcher::lines, sharers * steps);
-    constexpr index_t dst_rate = ceil_div(dst_fetcher::lines, steps);
+    constexpr index_t src_rate = plan.prefetches_src ? ceil_div(src_fetcher::lines, sharers * steps) : 0;
+    constexpr index_t dst_rate = plan.prefetches_dst ? ceil_div(dst_fetcher::lines, steps) : 0;
 
-    const task_box next = box_of(task - task % sharers + sharers, a.batch);
-    point first{next.samples.begin, inputs_of(next).begin, {}};
-    for (int i = 0; i < 3; ++i) {
-      const phased_axis& axis = plan.axes[i];
-      first.x[i] = max(next.positions[i].begin * axis.pace + axis.highest - axis.halo, 0);
-    }
-    return
-        [src = src_fetcher(a.src, first, task % sharers * src_rate * steps),
-         dst = dst_fetcher(a.dst, outputs_of(box_of(task + 1, a.batch)).first, 0)]() mutable KILN_DETAIL_LAMBDA_INLINE {
-          if constexpr (plan.prefetches_src) src.fetch(src_rate);
-          if constexpr (plan.prefetches_dst) dst.fetch(dst_rate);
-        };
+    const point first = inputs.first_read(first_of(box_of(task - task % sharers + sharers, a.batch)));
+    return paced_prefetch<src_fetcher, src_rate, dst_fetcher, dst_rate>{
+        {a.src, first, task % sharers * src_rate * steps}, {a.dst, outputs_of(box_of(task + 1, a.batch)).first, 0}};
   }
 
   KILN_DETAIL_NOINLINE static void run_task(const arguments& a, index_t task, [[maybe_unused]] std::byte* scratch) {
@@ -166,14 +204,10 @@ class direct_pass {
     typename sweep<Layer>::operands o{{}, a.packed, a.bias, {}, a.batch};
 
     if constexpr (plan.stages_src) {
-      constexpr input_stage shape = plan.inputs();
-      const interval channels = inputs_of(box);
-      const point first{
-          box.samples.begin, channels.begin, {box.positions[0].begin, box.positions[1].begin, box.positions[2].begin}};
       auto* const memory = reinterpret_cast<T*>(scratch + src_stage_at);
       auto& held = *std::launder(reinterpret_cast<stage_contents*>(scratch));
-      o.src = {memory, input_stager<shape, Layer::src_strides>::fill(a.src, first, box.samples.size(), channels.size(),
-                                                                     memory, held)};
+      o.src = {memory, input_stager<inputs, Layer::src_strides>::fill(a.src, first_of(box), box.samples.size(),
+                                                                      inputs_of(box).size(), memory, held)};
     } else {
       o.src = {a.src, 0};
     }

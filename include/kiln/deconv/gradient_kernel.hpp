@@ -18,10 +18,13 @@ class gradient_kernel {
  public:
   /// `src` and `diff` are the group's first channel in each stage. Adds to `sums`, or overwrites them if `first` is
   /// set.
-  KILN_DETAIL_INLINE static void run(const T* src, const T* diff, index_t channels, index_t pixels, T* sums,
-                                     bool first) {
+  /// Calls `meanwhile()` before each tile.
+  template <class F>
+  KILN_DETAIL_INLINE static void run(const T* src, const T* diff, index_t channels, index_t pixels, T* sums, bool first,
+                                     F& meanwhile) {
     for (index_t c = 0; c < channels; c += width) {
       for (index_t item = 0; item < items; item += rows) {
+        meanwhile();
         sum_tile(src + c, depthwise ? diff + c : diff, item, pixels, sums + c * channel_step, first);
       }
     }

@@ -35,6 +35,7 @@ struct gradient_plan {
   index_t slice_outputs = 1;
   index_t shares = 1;
   pixel_blocks blocks{};
+  bool prefetches = false;  ///< Whether a task fetches its next block while it sums one.
   double slots_per_sample = 1e300;
 
   [[nodiscard]] constexpr bool depthwise() const { return use == gradient_lanes::depthwise; }
@@ -56,6 +57,10 @@ struct gradient_plan {
   }
   /// The registers that a slice's items fill.
   [[nodiscard]] constexpr index_t item_registers() const { return taps() / run_taps() * run_registers(); }
+
+  [[nodiscard]] constexpr index_t slice_tiles() const {
+    return slice_groups * ceil_div(slice_channels, width()) * ceil_div(item_registers(), rows);
+  }
 
   /// Both stages are channels-last. Vectors may reach past their last channel, into lanes that nothing keeps.
   [[nodiscard]] constexpr stage src_stage() const {
@@ -90,6 +95,10 @@ class gradient_planner {
       const gradient_plan found = best_slices(best_tile(use));
       if (found.slots_per_sample < result.slots_per_sample) result = found;
     }
+    const index_t elements = saturating_add(
+        saturating_volume(extent_), saturating_mul(extent_.n, saturating_volume({1, problem_.geometry.src_extent().c,
+                                                                                 problem_.geometry.src_extent().x})));
+    result.prefetches = elements > 2 * target_.level2_bytes() / problem_.element_bytes;
     return result;
   }
 
@@ -108,8 +117,7 @@ class gradient_planner {
   [[nodiscard]] static constexpr work slice_work(const gradient_plan& p) {
     const double sums = real(p.rows * p.columns);
     const double loads = p.depthwise() ? sums + real(p.columns) : real(p.rows + p.columns);
-    const double tiles =
-        real(p.slice_groups * ceil_div(p.slice_channels, p.width()) * ceil_div(p.item_registers(), p.rows));
+    const double tiles = real(p.slice_tiles());
     const double unaligned = p.use == gradient_lanes::items ? real(p.rows) : 0;
     return {tiles * (larger(larger(sums, loads + unaligned), 6) + 0.1 * loads + 0.5), tiles};
   }
@@ -174,7 +182,10 @@ class gradient_planner {
     const index_t sums = p.slice_groups * p.group_sums();
     p.shares = min(min(ceil_div(tasks, p.slices()), max(shared_bytes / bytes / p.weights(), 1)), pixels);
 
-    index_t most = min(most_pixels, pixels / p.shares);
+    // With few tiles to a block, staging is much of the work, and is faster if the block stays in the first cache.
+    const bool light = p.slice_tiles() <= 16 && p.slice_groups * p.slice_channels >= 16 &&
+                       p.axes[1].halo < p.axes[1].pace && !p.depthwise();
+    index_t most = min(light ? 96 : most_pixels, pixels / p.shares);
     index_t staged = 0;
     for (;; most /= 2) {
       p.blocks = cut_pixels(extent_, most);

@@ -25,6 +25,10 @@ struct deconv_plan : tiling {
   bool weights_stay = false;
   bool splits_phases = false;  ///< Whether each phase is a task of its own.
 
+  /// Whether plain weights are packed a slice at a time by the thread that uses them, and so never leave its cache.
+  /// Otherwise all are packed first.
+  bool packs_in_task = false;
+
   /// Whether a task fetches the next one's part of a tensor while it computes.
   bool prefetches_src = false;
   bool prefetches_dst = false;
@@ -48,6 +52,9 @@ struct deconv_plan : tiling {
            (pixel_lanes() ? axes[2].phases : phase_tasks());
   }
 
+  [[nodiscard]] constexpr index_t slice_weights() const {
+    return slice_groups * slice_chunks * panels() * panel_size();
+  }
   [[nodiscard]] constexpr index_t slice_outputs() const {
     return slice_groups * min(slice_chunks * chunk_channels(), out_channels);
   }
@@ -98,6 +105,7 @@ class task_planner {
     }
     balance();
     choose_prefetching();
+    choose_packing();
   }
 
   [[nodiscard]] constexpr deconv_plan plan() const { return plan_; }
@@ -208,6 +216,18 @@ class task_planner {
     plan_.prefetches_tile =
         large_dst && plan_.use == lane_use::outputs && !plan_.stages_dst && plan_.longest_sum() >= 16;
     plan_.prefetches_dst = large_dst && !plan_.prefetches_tile;
+  }
+
+  /// Packing in tasks takes the slices in turn, so each stages the inputs again. That pays if the weights are larger.
+  constexpr void choose_packing() {
+    const index_t bytes = plan_.problem.element_bytes;
+    point inputs = plan_.problem.geometry.src_extent();
+    inputs.n = batch_;
+    const bool restaging_pays = !plan_.stages_src ||
+                                saturating_volume(inputs) < 2 * plan_.packed_size() / plan_.slices_per_group() ||
+                                plan_.tasks(batch_) == plan_.slices();
+    plan_.packs_in_task = plan_.weights_stay && plan_.packed_size() > 2 * cache_bytes_ / bytes &&
+                          plan_.slice_weights() <= 1024 * 1024 / bytes && restaging_pays;
   }
 
   /// Evens the blocks out, so that the last is not much smaller than the rest.

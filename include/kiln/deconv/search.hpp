@@ -19,7 +19,8 @@ inline constexpr int most_points = 14;
 
 struct costed_tiling {
   tiling tile;
-  double slots = 1e300;
+  double slots = 0;
+  double cost = 1e300;  ///< The slots, and a penalty if the tile does not split into enough tasks.
 };
 
 constexpr double real(index_t x) { return static_cast<double>(x); }
@@ -106,7 +107,9 @@ class tile_search {
         for (const bool staged : {false, true}) {
           if (!staged && !readable) continue;
           t.stages_src = staged;
-          if (const double cost = slots(t, count, b.work, panels); cost < result.slots) result = {t, cost};
+          const double time = slots(t, count, b.work, panels);
+          const double cost = time > large_pass_slots ? time * split_penalty(t, count, b.work) : time;
+          if (cost < result.cost) result = {t, time, cost};
         }
       }
     }
@@ -176,7 +179,7 @@ class tile_search {
     double step = larger(larger(sums, loads), t.in_channels > 1 ? 8 : 1) + 0.1 * loads + 0.3;
     const double phase_bytes = real(t.panel_size()) * problem_.element_bytes / real(t.phases());
     if (phase_bytes > real(target_.level2_bytes()) / 2 && work.tiles > 1)
-      step *= 1 + phase_bytes / real(target_.level2_bytes()) / 32;
+      step *= 1 + phase_bytes / real(target_.level2_bytes()) / 16;
 
     double per_tap = real(t.in_channels) * step + 6;
     double per_edge = 0;
@@ -192,22 +195,24 @@ class tile_search {
     const double panel_bytes = real(t.panel_size()) * problem_.element_bytes;
     const double weights = panel_bytes / (panel_bytes * panels > 16 * real(target_.level2_bytes()) ? 8 : 32);
 
-    const double total =
-        panels * (work.taps * per_tap + (work.taps - work.inside) * per_edge + work.tiles * per_tile + weights) +
-        (t.stages_src ? src_staging_ + 100 : 0) + (t.stages_dst ? dst_staging_ + 50 : 0);
+    const double summing = work.taps * per_tap + (work.taps - work.inside) * per_edge + work.tiles * per_tile;
+    return panels * larger(summing + weights / 4, weights + summing / 8) + (t.stages_src ? src_staging_ + 100 : 0) +
+           (t.stages_dst ? dst_staging_ + 50 : 0);
+  }
 
-    // Tasks that share a panel each read it again, so a small map needs narrow panels to split well.
-    const double sharers = larger(work.tiles * points * real(t.point_span(2)) / 32, 1);
-    const double tasks = real(t.groups * t.chunks()) * (t.pixel_lanes() ? 1 : real(t.phases())) * sharers;
-    return total > large_pass_slots && tasks < real(least_tasks) ? total * (1.3 - 0.2 * tasks / real(least_tasks))
-                                                                 : total;
+  /// Tasks that share a panel each read it again, so a small map needs narrow panels to split well.
+  [[nodiscard]] static constexpr double split_penalty(const tiling& t, index_t count, const coverage& work) {
+    const double slices = real(t.groups * t.chunks()) * (t.pixel_lanes() ? 1 : real(t.phases()));
+    const double tasks = slices * larger(work.tiles * real(count * t.point_span(2)) / 32, 1);
+    if (slices * work.tiles < real(least_tasks)) return 1.6;
+    return tasks < real(least_tasks) ? 1.4 - 0.2 * tasks / real(least_tasks) : 1;
   }
 
   /// Whether reading the input as it lies would defeat the cache or its prefetchers.
   [[nodiscard]] constexpr bool thrashes(const tiling& t, index_t count) const {
     if (t.pixel_lanes())
       return t.in_channels > 16 && t.chunks() > 2 && problem_.src.channel * problem_.element_bytes > 1024;
-    return count > 8 && t.axes[2].pace * problem_.src.spatial[2] * problem_.element_bytes % 1024 == 0;
+    return count > 6 && t.axes[2].pace * problem_.src.spatial[2] * problem_.element_bytes % 1024 == 0;
   }
 
   deconv_problem problem_;
@@ -255,9 +260,9 @@ constexpr ranked_tilings rank_tilings(const deconv_problem& p, const machine& ta
       const tiling family = make_family(p, target, use, folds);
       if (family.lanes == 0) continue;
       const costed_tiling found = tile_search(p, target, family).best();
-      if (found.slots == costed_tiling{}.slots) continue;
+      if (found.slots == 0) continue;
       int at = result.count++;
-      for (; at > 0 && found.slots < result.entries[at - 1].slots; --at) result.entries[at] = result.entries[at - 1];
+      for (; at > 0 && found.cost < result.entries[at - 1].cost; --at) result.entries[at] = result.entries[at - 1];
       result.entries[at] = found;
     }
   }

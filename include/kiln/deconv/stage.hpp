@@ -59,6 +59,19 @@ struct input_stage {
     return result;
   }
 
+  /// The size of the box of a tensor with `channels` channels that a block reads.
+  [[nodiscard]] constexpr point read_extent(index_t channels) const {
+    point result{block.n, min(block.c, channels), {}};
+    for (int i = 0; i < 3; ++i) result.x[i] = min(axes[i].reach(block.x[i]) + axes[i].halo, axes[i].in);
+    return result;
+  }
+
+  /// Where that box starts for the block at `first`.
+  [[nodiscard]] KILN_DETAIL_INLINE constexpr point first_read(point first) const {
+    for (int i = 0; i < 3; ++i) first.x[i] = max(first.x[i] * axes[i].pace + axes[i].highest - axes[i].halo, 0);
+    return first;
+  }
+
   [[nodiscard]] constexpr stage laid_out() const { return format.lay_out(box()); }
 };
 

@@ -149,7 +149,7 @@ class sweep : tile_traits<Layer> {
   }
 
   KILN_DETAIL_INLINE static const T* panel_of(const operands& o, const tile_place& at) {
-    return o.packed + ((at.group * chunks + at.channel / chunk_channels) * panels + at.panel) * panel_size;
+    return displaced(o.packed, ((at.group * chunks + at.channel / chunk_channels) * panels + at.panel) * panel_size);
   }
 
   KILN_DETAIL_INLINE static V bias_of(const T* bias, const tile_place& at, int j) {

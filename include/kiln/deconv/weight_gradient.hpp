@@ -6,6 +6,7 @@
 #include <kiln/exec/executor.hpp>
 #include <kiln/exec/scratch.hpp>
 #include <kiln/tensor/copy_box.hpp>
+#include <kiln/tensor/prefetch.hpp>
 
 namespace kiln::detail::inline KILN_DETAIL_TARGET {
 
@@ -99,6 +100,19 @@ class weight_gradient {
     return {groups.begin * group_size + within.begin, (groups.end - 1) * group_size + within.end};
   }
 
+  static constexpr point src_extent{plan.blocks.block.n, plan.slice_groups* plan.slice_channels, plan.blocks.block.x};
+  static constexpr point diff_extent = diff_stage.read_extent(index_max);
+
+  /// Gives the function that, called before every tile of one block, fetches the block at `next`.
+  KILN_DETAIL_INLINE static auto look_ahead(const arguments& a, const point& next, index_t first_output) {
+    using src_fetcher = box_prefetcher<typename Layer::dst_element, Layer::dst_strides, src_extent>;
+    using diff_fetcher = box_prefetcher<typename Layer::src_element, Layer::src_strides, diff_extent>;
+    constexpr index_t src_rate = plan.prefetches ? ceil_div(src_fetcher::lines, plan.slice_tiles()) : 0;
+    constexpr index_t diff_rate = plan.prefetches ? ceil_div(diff_fetcher::lines, plan.slice_tiles()) : 0;
+    return paced_prefetch<src_fetcher, src_rate, diff_fetcher, diff_rate>{
+        {a.src, next, 0}, {a.diff_dst, diff_stage.first_read({next.n, first_output, next.x}), 0}};
+  }
+
   /// Sums `blocks` into the slice's part of `to`, which it adds to if `adds` is set, and otherwise overwrites.
   KILN_DETAIL_NOINLINE static void run_task(const arguments& a, slice s, interval blocks, T* to, bool adds,
                                             T* scratch) {
@@ -117,12 +131,13 @@ class weight_gradient {
       input_stager<diff_stage, Layer::src_strides>::fill(a.diff_dst, {box.first.n, outputs.begin, box.first.x},
                                                          box.size.n, outputs.size(), scratch + diff_at, held);
 
+      auto meanwhile = look_ahead(a, plan.blocks.at(b + 1, a.batch, channels).first, outputs.begin);
       const index_t done = (b - blocks.begin) % blocks_a_deposit;
       const bool deposits = done == blocks_a_deposit - 1 || b == blocks.end - 1;
       for (index_t g = 0; g < s.groups.size(); ++g) {
         T* const sums = scratch + sums_at + g * group_sums;
         gradient_kernel<Layer>::run(scratch + g * plan.channels, scratch + diff_at + g * plan.outputs,
-                                    s.channels.size(), pixel_blocks::pixels(box.size), sums, done == 0);
+                                    s.channels.size(), pixel_blocks::pixels(box.size), sums, done == 0, meanwhile);
         if (!deposits) continue;
         const index_t channel = (s.groups.begin + g) * plan.channels + s.channels.begin;
         deposit(sums, s, to + channel * whole_row + s.outputs.begin * taps, adds, scratch + spare_at);

@@ -83,4 +83,16 @@ class box_prefetcher {
   index_t line_;
 };
 
+/// Each call fetches a fixed number of lines, which may be 0, from each of two boxes.
+template <class First, index_t FirstRate, class Second, index_t SecondRate>
+struct paced_prefetch {
+  First first;
+  Second second;
+
+  KILN_DETAIL_INLINE void operator()() {
+    first.fetch(FirstRate);
+    second.fetch(SecondRate);
+  }
+};
+
 }  // namespace kiln::detail::inline KILN_DETAIL_TARGET
