@@ -22,11 +22,11 @@ struct gather_kernel {
   DiffSrc diff_src;
   Columns columns;
 
-  KILN_DETAIL_NOINLINE void run(const pool_box& given) const {
+  KILN_DETAIL_KERNEL void run(const pool_box& given) const {
     // Copies, which no store can alias.
     const pool_box box = pinned<Traits, point{1, 1, {Layer::depth.input, Layer::height.input, width.input}}>(given);
     const gather_kernel all = *this;
-    for_each_run<Layer>(box, [&](index_t n, index_t c, index_t count) KILN_DETAIL_LAMBDA_INLINE {
+    for_each_run<Layer>(box, [&](index_t n, index_t c, index_t count) KILN_DETAIL_LOOP_BODY {
       const gather_kernel plane{all.diff_dst.from(n, c), all.winners.from(n, c), all.diff_src.from(n, c),
                                 all.columns.from(n, c)};
       for (index_t d = box.along(0).begin; d < box.along(0).end; ++d) {
@@ -81,16 +81,14 @@ struct gather_kernel {
     return row_places(width.input, phases * pixels, phases == width.stride ? inner : interval{0, 0});
   }();
 
-  KILN_DETAIL_INLINE void gather_row(const input_row& row, index_t count, interval inputs) const {
-    for_each_place<places, across_pixels>(inputs, [&](index_t x, auto inner) KILN_DETAIL_LAMBDA_INLINE {
+  KILN_DETAIL_LOOP void gather_row(const input_row& row, index_t count, interval inputs) const {
+    for_each_place<places, across_pixels>(inputs, [&](index_t x, auto inner) KILN_DETAIL_LOOP_BODY {
       if constexpr (inner.value || across_pixels) {
-        for_each_vector<Layer>(count,
-                               [&](index_t c) KILN_DETAIL_LAMBDA_INLINE { gather_phases<inner.value>(row, c, x); });
+        for_each_vector<Layer>(count, [&](index_t c) KILN_DETAIL_LOOP_BODY { gather_phases<inner.value>(row, c, x); });
       } else {
         for (index_t pixel = x; pixel < min(x + phases, width.input); ++pixel) {
           const window_cover wide = width.cover(pixel);
-          for_each_vector<Layer>(count,
-                                 [&](index_t c) KILN_DETAIL_LAMBDA_INLINE { gather_pixel(row, wide, c, pixel); });
+          for_each_vector<Layer>(count, [&](index_t c) KILN_DETAIL_LOOP_BODY { gather_pixel(row, wide, c, pixel); });
         }
       }
     });
@@ -98,14 +96,14 @@ struct gather_kernel {
 
   /// A stride's worth of inputs for each lane, from `x` on. Each has a list of taps that is known at compile time.
   template <bool Inner>
-  KILN_DETAIL_INLINE void gather_phases(const input_row& row, index_t c, index_t x) const {
+  KILN_DETAIL_LOOP void gather_phases(const input_row& row, index_t c, index_t x) const {
     const auto q = static_cast<index_t>(static_cast<std::size_t>(x) / phases);
     sum sums[phases];
-    for_each_window_row(row, [&](const window_row& windows) KILN_DETAIL_LAMBDA_INLINE {
-      unrolled<phases>([&](auto phase) KILN_DETAIL_LAMBDA_INLINE {
+    for_each_window_row(row, [&](const window_row& windows) KILN_DETAIL_LOOP_BODY {
+      unrolled<phases>([&](auto phase) KILN_DETAIL_LOOP_BODY {
         constexpr window_cover wide = width.endless_cover(phase.value);
         if constexpr (width.kernel <= most_unrolled_taps) {
-          unrolled<wide.count>([&](index_t j) KILN_DETAIL_LAMBDA_INLINE {
+          unrolled<wide.count>([&](index_t j) KILN_DETAIL_LOOP_BODY {
             add<Inner>(sums[phase.value], windows, c, q + wide.output - j * width.output_step,
                        wide.tap + j * width.tap_step);
           });
@@ -130,15 +128,15 @@ struct gather_kernel {
   }
 
   /// One pixel, in lanes of channels, at an edge or under a long stride.
-  KILN_DETAIL_INLINE void gather_pixel(const input_row& row, const window_cover& wide, index_t c, index_t x) const {
+  KILN_DETAIL_LOOP void gather_pixel(const input_row& row, const window_cover& wide, index_t c, index_t x) const {
     sum one;
     for_each_window_row(
-        row, [&](const window_row& windows) KILN_DETAIL_LAMBDA_INLINE { add_all<false>(one, windows, c, wide); });
+        row, [&](const window_row& windows) KILN_DETAIL_LOOP_BODY { add_all<false>(one, windows, c, wide); });
     write<false>(c, x, one.total());
   }
 
   template <bool Inner>
-  KILN_DETAIL_INLINE void write(index_t c, index_t x, V gradient) const {
+  KILN_DETAIL_LOOP void write(index_t c, index_t x, V gradient) const {
     auto* const to = diff_src.at(c, 0, 0, x);
     if constexpr (Layer::streams) {
       if ((Inner || x < width.input) && is_aligned_for_streaming<V>(to)) return store_streaming(to, gradient);
@@ -147,12 +145,12 @@ struct gather_kernel {
   }
 
   template <const pool_axis& Axis, class F>
-  KILN_DETAIL_INLINE static void for_each_window(const window_cover& cover, const F& f) {
-    const auto visit = [&](index_t j) KILN_DETAIL_LAMBDA_INLINE {
+  KILN_DETAIL_LOOP static void for_each_window(const window_cover& cover, const F& f) {
+    const auto visit = [&](index_t j) KILN_DETAIL_LOOP_BODY {
       f(cover.output - j * Axis.output_step, cover.tap + j * Axis.tap_step);
     };
     if constexpr (Axis.overlap() == 1 || overlap <= most_unrolled_cells) {
-      unrolled<Axis.overlap()>([&](index_t j) KILN_DETAIL_LAMBDA_INLINE {
+      unrolled<Axis.overlap()>([&](index_t j) KILN_DETAIL_LOOP_BODY {
         if (j < cover.count) visit(j);
       });
     } else {
@@ -162,17 +160,17 @@ struct gather_kernel {
   }
 
   template <class F>
-  KILN_DETAIL_INLINE static void for_each_window_row(const input_row& row, const F& f) {
-    for_each_window<Layer::depth>({0, 0, row.deep.count}, [&](index_t d, index_t kd) KILN_DETAIL_LAMBDA_INLINE {
-      for_each_window<Layer::height>({0, 0, row.high.count}, [&](index_t h, index_t kh) KILN_DETAIL_LAMBDA_INLINE {
+  KILN_DETAIL_LOOP static void for_each_window_row(const input_row& row, const F& f) {
+    for_each_window<Layer::depth>({0, 0, row.deep.count}, [&](index_t d, index_t kd) KILN_DETAIL_LOOP_BODY {
+      for_each_window<Layer::height>({0, 0, row.high.count}, [&](index_t h, index_t kh) KILN_DETAIL_LOOP_BODY {
         f(window_row{d, h, row.cell + Layer::row_cell(kd, kh), row});
       });
     });
   }
 
   template <bool Inner>
-  KILN_DETAIL_INLINE void add_all(sum& to, const window_row& windows, index_t c, const window_cover& wide) const {
-    for_each_window<Layer::width>(wide, [&](index_t w, index_t k) KILN_DETAIL_LAMBDA_INLINE {
+  KILN_DETAIL_LOOP void add_all(sum& to, const window_row& windows, index_t c, const window_cover& wide) const {
+    for_each_window<Layer::width>(wide, [&](index_t w, index_t k) KILN_DETAIL_LOOP_BODY {
       add<Inner>(to, windows, c, w, k);
       if (width.overlap() > most_plain_terms && k / width.tap_step % most_plain_terms == 0) to.settle();
     });
@@ -181,7 +179,7 @@ struct gather_kernel {
 
   /// Adds what the vector of windows at `w` sends to its tap `k`.
   template <bool Inner>
-  KILN_DETAIL_INLINE void add(sum& to, const window_row& row, index_t c, index_t w, index_t k) const {
+  KILN_DETAIL_LOOP void add(sum& to, const window_row& row, index_t c, index_t w, index_t k) const {
     if (across_pixels && !Inner && (w <= -pixels || w >= width.output)) return;
     const V gradient = load_in_row<Layer, width.output, Inner>(diff_dst.at(c, row.d, row.h, w), w);
     if constexpr (Layer::averages) {
@@ -201,7 +199,7 @@ struct gather_kernel {
 
 /// Writes the gradient of a box of inputs, which starts at a whole place.
 template <class Layer, box_traits Traits, class... Operands>
-KILN_DETAIL_INLINE void gather_gradients(const pool_box& box, Operands... operands) {
+KILN_DETAIL_LOOP void gather_gradients(const pool_box& box, Operands... operands) {
   gather_kernel<Layer, Traits, Operands...>{operands...}.run(box);
 }
 

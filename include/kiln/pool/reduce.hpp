@@ -35,11 +35,11 @@ struct window_kernel {
   Out out;
   Picked picked;
 
-  KILN_DETAIL_NOINLINE void run(const pool_box& given) const {
+  KILN_DETAIL_KERNEL void run(const pool_box& given) const {
     // Copies, which no store can alias.
     const pool_box box = pinned<Traits, point{1, 1, {Layer::depth.output, Layer::height.output, width.output}}>(given);
     const window_kernel all = *this;
-    for_each_run<Layer>(box, [&](index_t n, index_t c, index_t count) KILN_DETAIL_LAMBDA_INLINE {
+    for_each_run<Layer>(box, [&](index_t n, index_t c, index_t count) KILN_DETAIL_LOOP_BODY {
       const window_kernel plane{all.src.from(n, c), all.carried.from(n, c), all.wanted.from(n, c), all.out.from(n, c),
                                 all.picked.from(n, c)};
       for (index_t d = box.along(0).begin; d < box.along(0).end; ++d) {
@@ -79,14 +79,14 @@ struct window_kernel {
   }();
 
   /// From here on, the operands start at this row of outputs, and at the first row of its windows.
-  KILN_DETAIL_INLINE void reduce_row(index_t count, index_t d, index_t h, interval row) const {
-    for_each_place<places, across_pixels>(row, [&](index_t w, auto inner) KILN_DETAIL_LAMBDA_INLINE {
-      for_each_vector<Layer>(count, [&](index_t c) KILN_DETAIL_LAMBDA_INLINE { reduce<inner.value>(c, d, h, w); });
+  KILN_DETAIL_LOOP void reduce_row(index_t count, index_t d, index_t h, interval row) const {
+    for_each_place<places, across_pixels>(row, [&](index_t w, auto inner) KILN_DETAIL_LOOP_BODY {
+      for_each_vector<Layer>(count, [&](index_t c) KILN_DETAIL_LOOP_BODY { reduce<inner.value>(c, d, h, w); });
     });
   }
 
   template <bool Inner>
-  KILN_DETAIL_INLINE void reduce(index_t c, index_t d, index_t h, index_t w) const {
+  KILN_DETAIL_LOOP void reduce(index_t c, index_t d, index_t h, index_t w) const {
     auto reducer = make_reducer<Inner>(c, w);
     take_window<Inner, unrolls && (Inner || across_pixels)>(reducer, c, d, h, w);
     if constexpr (Wanted::given) {
@@ -128,10 +128,10 @@ struct window_kernel {
   }
 
   template <bool Inner, bool Unroll, class Reducer>
-  KILN_DETAIL_INLINE void take_window(Reducer& reducer, index_t c, index_t d, index_t h, index_t w) const {
+  KILN_DETAIL_LOOP void take_window(Reducer& reducer, index_t c, index_t d, index_t h, index_t w) const {
     constexpr bool small = Unroll && Layer::cells <= most_unrolled_cells;
-    for_each_tap<Layer::depth, small>(d, [&](index_t kd, index_t deep) KILN_DETAIL_LAMBDA_INLINE {
-      for_each_tap<Layer::height, small>(h, [&](index_t kh, index_t high) KILN_DETAIL_LAMBDA_INLINE {
+    for_each_tap<Layer::depth, small>(d, [&](index_t kd, index_t deep) KILN_DETAIL_LOOP_BODY {
+      for_each_tap<Layer::height, small>(h, [&](index_t kh, index_t high) KILN_DETAIL_LOOP_BODY {
         take_row<Inner, Unroll>(reducer, {0, c, {deep, high, width.start(w)}}, w, Layer::row_cell(kd, kh));
         reducer.settle();
       });
@@ -140,11 +140,11 @@ struct window_kernel {
 
   /// Calls `f(tap, distance from tap 0)` for the taps of window `o` that lie on inputs, from last to first.
   template <const pool_axis& Axis, bool Unroll, class F>
-  KILN_DETAIL_INLINE static void for_each_tap(index_t o, const F& f) {
-    const auto visit = [&](index_t k) KILN_DETAIL_LAMBDA_INLINE { f(k, k * Axis.dilation); };
+  KILN_DETAIL_LOOP static void for_each_tap(index_t o, const F& f) {
+    const auto visit = [&](index_t k) KILN_DETAIL_LOOP_BODY { f(k, k * Axis.dilation); };
     const interval taps = Axis.taps(o);
     if constexpr (Axis.kernel == 1 || Unroll) {
-      unrolled<Axis.kernel>([&](index_t i) KILN_DETAIL_LAMBDA_INLINE {
+      unrolled<Axis.kernel>([&](index_t i) KILN_DETAIL_LOOP_BODY {
         if (taps.holds(Axis.kernel - 1 - i)) visit(Axis.kernel - 1 - i);
       });
     } else {
@@ -158,9 +158,9 @@ struct window_kernel {
 
   /// Takes the taps along one row of the window at `w`, whose tap 0 lies at `first` and has the number `cell`.
   template <bool Inner, bool Unroll, class Reducer>
-  KILN_DETAIL_INLINE void take_row(Reducer& reducer, const point& first, index_t w, index_t cell) const {
+  KILN_DETAIL_LOOP void take_row(Reducer& reducer, const point& first, index_t w, index_t cell) const {
     if constexpr (Unroll) {
-      unrolled<width.kernel>([&](auto i) KILN_DETAIL_LAMBDA_INLINE {
+      unrolled<width.kernel>([&](auto i) KILN_DETAIL_LOOP_BODY {
         // Taps within one stride pick from the same loads, which the compiler then shares.
         constexpr index_t k = width.kernel - 1 - i.value;
         constexpr index_t phase = k * width.dilation % loads;
@@ -180,7 +180,7 @@ struct window_kernel {
   /// Takes the tap that lies at pixel `x + Phase` of the row, for the first lane. The taps that `Lead` touch each cache
   /// line of a row once.
   template <bool Inner, index_t Phase, bool Lead, class Reducer>
-  KILN_DETAIL_INLINE void take(Reducer& reducer, const point& row, index_t x, index_t w, index_t cell) const {
+  KILN_DETAIL_LOOP void take(Reducer& reducer, const point& row, index_t x, index_t w, index_t cell) const {
     mask<V> valid = mask<V>::all();
     if constexpr (across_pixels && !Inner && width.overhangs({0, width.input})) {
       const index_t end = min(ceil_div(max(width.input - x - Phase, 0), width.stride), pixels);
@@ -214,7 +214,7 @@ struct window_kernel {
 
 /// Reduces the windows of a box of outputs, which starts at a whole vector.
 template <class Layer, box_traits Traits, class... Operands>
-KILN_DETAIL_INLINE void reduce_windows(const pool_box& box, Operands... operands) {
+KILN_DETAIL_LOOP void reduce_windows(const pool_box& box, Operands... operands) {
   window_kernel<Layer, Traits, Operands...>{operands...}.run(box);
 }
 

@@ -7,6 +7,18 @@
 #include <type_traits>
 #include <utility>
 
+// A kernel is one function, made of many nested loops and their bodies. If each of those were always_inline, GCC would
+// optimize the innermost again at every level, which doubles its time. Clang's flatten goes only one level deep.
+#if defined(__clang__)
+#define KILN_DETAIL_KERNEL KILN_DETAIL_NOINLINE
+#define KILN_DETAIL_LOOP KILN_DETAIL_INLINE
+#define KILN_DETAIL_LOOP_BODY KILN_DETAIL_LAMBDA_INLINE
+#else
+#define KILN_DETAIL_KERNEL [[gnu::flatten]] KILN_DETAIL_NOINLINE
+#define KILN_DETAIL_LOOP inline
+#define KILN_DETAIL_LOOP_BODY
+#endif
+
 namespace kiln::detail::inline KILN_DETAIL_TARGET {
 
 /// A tensor, or a tile that holds a box of one. Either way it is addressed by the tensor's coordinates.
@@ -45,13 +57,13 @@ template <index_t I>
 using constant = std::integral_constant<index_t, I>;
 
 template <class F, index_t... I>
-KILN_DETAIL_INLINE void unrolled(const F& f, std::integer_sequence<index_t, I...> /*unused*/) {
+KILN_DETAIL_LOOP void unrolled(const F& f, std::integer_sequence<index_t, I...> /*unused*/) {
   (f(constant<I>{}), ...);
 }
 
 /// Calls `f(constant<i>)` for each i below `Count`.
 template <index_t Count, class F>
-KILN_DETAIL_INLINE void unrolled(const F& f) {
+KILN_DETAIL_LOOP void unrolled(const F& f) {
   unrolled(f, std::make_integer_sequence<index_t, Count>{});
 }
 
@@ -72,7 +84,7 @@ KILN_DETAIL_INLINE pool_box pinned(pool_box box) {
 
 /// Calls `f(n, c, count)` for each run of `count` channels from `c` on, in each sample of a box.
 template <class Layer, class F>
-KILN_DETAIL_INLINE void for_each_run(const pool_box& box, const F& f) {
+KILN_DETAIL_LOOP void for_each_run(const pool_box& box, const F& f) {
   const index_t run = Layer::plan.run > 0 ? Layer::plan.run : box.extent.c;
   for (index_t n = box.at.n; n < box.at.n + box.extent.n; ++n) {
     for (index_t c = 0; c < box.extent.c; c += run) f(n, box.at.c + c, min(run, box.extent.c - c));
@@ -81,7 +93,7 @@ KILN_DETAIL_INLINE void for_each_run(const pool_box& box, const F& f) {
 
 /// Calls `f(c)` for the first channel of each vector in a run of `count`.
 template <class Layer, class F>
-KILN_DETAIL_INLINE void for_each_vector(index_t count, const F& f) {
+KILN_DETAIL_LOOP void for_each_vector(index_t count, const F& f) {
   constexpr index_t lanes = Layer::plan.channels();
   if constexpr (Layer::plan.run == lanes || Layer::channels <= lanes) {
     f(0);
@@ -107,24 +119,24 @@ struct row_places {
 /// Calls `f(pixel, is_inner)` for the first pixel of each place in `pixels`, which starts at one. With `FixEdges`, a
 /// few places at the edges get code of their own, in which all masks are constants.
 template <row_places Places, bool FixEdges, class F>
-KILN_DETAIL_INLINE void for_each_place(interval pixels, const F& f) {
+KILN_DETAIL_LOOP void for_each_place(interval pixels, const F& f) {
   constexpr index_t step = Places.step;
   constexpr index_t left = Places.inner.begin;
   constexpr index_t right = Places.count - Places.inner.end;
   constexpr interval inner{left * step, Places.inner.end * step};
   if constexpr (left + right == 0 || (FixEdges && left + right <= 3)) {
-    const auto edge = [&](index_t pixel) KILN_DETAIL_LAMBDA_INLINE {
+    const auto edge = [&](index_t pixel) KILN_DETAIL_LOOP_BODY {
       if constexpr (left + right > 0) {
         if (pixels.holds(pixel)) f(pixel, std::false_type{});
       }
     };
-    unrolled<left>([&](index_t i) KILN_DETAIL_LAMBDA_INLINE { edge(i * step); });
+    unrolled<left>([&](index_t i) KILN_DETAIL_LOOP_BODY { edge(i * step); });
     if constexpr (!inner.empty()) {
       const interval middle = intersect(pixels, inner);
       KILN_DETAIL_ROLLED
       for (index_t pixel = middle.begin; pixel < middle.end; pixel += step) f(pixel, std::true_type{});
     }
-    unrolled<right>([&](index_t i) KILN_DETAIL_LAMBDA_INLINE { edge(inner.end + i * step); });
+    unrolled<right>([&](index_t i) KILN_DETAIL_LOOP_BODY { edge(inner.end + i * step); });
   } else {
     KILN_DETAIL_ROLLED
     for (index_t pixel = pixels.begin; pixel < pixels.end; pixel += step) {
@@ -157,7 +169,7 @@ KILN_DETAIL_INLINE typename Layer::vector load_in_row(const T* from, index_t w) 
 
 /// The same for a store, where w >= 0.
 template <class Layer, index_t Length, bool Inner, class T>
-KILN_DETAIL_INLINE void store_in_row(T* to, index_t w, typename Layer::vector v) {
+KILN_DETAIL_LOOP void store_in_row(T* to, index_t w, typename Layer::vector v) {
   if constexpr (Layer::plan.across_pixels && !Inner) {
     if (w < Length) store_first(to, v, min(Length - w, Layer::vector::lanes));
   } else if constexpr (Layer::channels < Layer::plan.channels()) {
