@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <kiln/batch_norm/config.hpp>
+#include <kiln/batch_norm/group.hpp>
 #include <kiln/batch_norm/passes.hpp>
 #include <kiln/exec/executor.hpp>
 #include <kiln/exec/scratch.hpp>
@@ -127,37 +128,43 @@ struct batch_norm {
   }
 
   /// Normalizes with the batch's own mean and biased variance, and moves the running statistics towards the mean and
-  /// the unbiased variance by `momentum`. `dst` may be `src`.
-  template <executor Executor = serial>
-  static status forward_training(const training_arguments& a, Executor&& executor = {}) {
+  /// the unbiased variance by `momentum`. `dst` may be `src`. With a group, the batch is that of all its members.
+  template <executor Executor = serial, group... Group>
+  static status forward_training(const training_arguments& a, Executor&& executor = {}, Group&&... group) {
+    static_assert(sizeof...(Group) <= 1, "kiln: batch_norm takes at most one group");
     using detail::input, detail::output;
-    if (!is_epsilon(a.epsilon)) return {errc::invalid_argument, "epsilon"};
-    if (!(0 <= a.momentum && a.momentum <= 1)) return {errc::invalid_argument, "momentum"};
+    using detail::norm::refuse;
+    if (!is_epsilon(a.epsilon))
+      return refuse<layer, pass::forward_training>({errc::invalid_argument, "epsilon"}, group...);
+    if (!(0 <= a.momentum && a.momentum <= 1))
+      return refuse<layer, pass::forward_training>({errc::invalid_argument, "momentum"}, group...);
     detail::scratch_space scratch(a.scratch, need<pass::forward_training>, executor.threads());
     const status s =
         admit(scratch, input("src", a.src), input("scale", a.scale), input("shift", a.shift), output<0>("dst", a.dst),
               output("batch_mean", a.batch_mean), output("batch_variance", a.batch_variance),
               output("running_mean", a.running_mean), output("running_variance", a.running_variance),
               if_activated(output("workspace", a.workspace)));
-    if (!s.ok()) return s;
+    if (!s.ok()) return refuse<layer, pass::forward_training>(s, group...);
     if constexpr (found == fault::none)
-      detail::norm::train<layer>({a.src.data(), a.dst.data(), a.workspace.data()},
-                                 {.scale = a.scale.data(),
-                                  .shift = a.shift.data(),
-                                  .batch_mean = a.batch_mean.data(),
-                                  .batch_variance = a.batch_variance.data(),
-                                  .running_mean = a.running_mean.data(),
-                                  .running_variance = a.running_variance.data(),
-                                  .epsilon = a.epsilon,
-                                  .momentum = a.momentum},
-                                 a.src.batch(), scratch, executor);
+      return detail::norm::train<layer>({a.src.data(), a.dst.data(), a.workspace.data()},
+                                        {.scale = a.scale.data(),
+                                         .shift = a.shift.data(),
+                                         .batch_mean = a.batch_mean.data(),
+                                         .batch_variance = a.batch_variance.data(),
+                                         .running_mean = a.running_mean.data(),
+                                         .running_variance = a.running_variance.data(),
+                                         .epsilon = a.epsilon,
+                                         .momentum = a.momentum},
+                                        a.src.batch(), scratch, executor, group...);
     return {};
   }
 
   /// The gradient of forward_training, from its `src`, `batch_mean` and `batch_variance`. `diff_src` may be `diff_dst`.
-  template <executor Executor = serial>
-  static status backward(const backward_arguments& a, Executor&& executor = {}) {
-    return differentiate<false>(a, executor);
+  /// With a group, `diff_scale` and `diff_shift` are this member's share.
+  template <executor Executor = serial, group... Group>
+  static status backward(const backward_arguments& a, Executor&& executor = {}, Group&&... group) {
+    static_assert(sizeof...(Group) <= 1, "kiln: batch_norm takes at most one group");
+    return differentiate<false>(a, executor, group...);
   }
 
   /// The gradient of forward_inference. `diff_src` may be `diff_dst`.
@@ -198,12 +205,14 @@ struct batch_norm {
     return s.ok() ? scratch.acquire() : s;
   }
 
-  template <bool Frozen, class Executor>
-  static status differentiate(const backward_arguments& a, Executor& executor) {
+  template <bool Frozen, class Executor, class... Group>
+  static status differentiate(const backward_arguments& a, Executor& executor, Group&... group) {
     detail::scratch_space scratch(a.scratch, need<pass::backward>, executor.threads());
-    if (const status s = admit_gradients(a, scratch); !s.ok()) return s;
+    if (const status s = admit_gradients(a, scratch); !s.ok()) {
+      return detail::norm::refuse<layer, pass::backward>(s, group...);
+    }
     if constexpr (found == fault::none)
-      detail::norm::differentiate<layer, Frozen>(
+      return detail::norm::differentiate<layer, Frozen>(
           {a.src.data(), a.diff_dst.data(), a.diff_src.data(), a.workspace.data()},
           {.mean = a.mean.data(),
            .variance = a.variance.data(),
@@ -211,7 +220,7 @@ struct batch_norm {
            .diff_scale = a.diff_scale.data(),
            .diff_shift = a.diff_shift.data(),
            .epsilon = a.epsilon.value},
-          a.src.batch(), scratch, executor);
+          a.src.batch(), scratch, executor, group...);
     return {};
   }
 

@@ -8,9 +8,10 @@ namespace kiln::detail::inline KILN_DETAIL_TARGET::norm {
 
 /// What the sums over an empty batch give.
 template <class L>
-void zero_if_given(typename L::real* first, typename L::real* second) {
+status zero_if_given(typename L::real* first, typename L::real* second) {
   if (first != nullptr) zero_run(first, L::p.channels);
   if (second != nullptr) zero_run(second, L::p.channels);
+  return {};
 }
 
 template <class L, class Executor>
@@ -24,24 +25,31 @@ void infer(const forward_formula<L>& tensors, const parameters<typename L::real>
 }
 
 template <class L, class Executor>
-void train(const forward_formula<L>& tensors, const parameters<typename L::real>& given, index_t batch,
-           const scratch_space& scratch, Executor& executor) {
+KILN_DETAIL_INLINE void sum_about_centres(const forward_formula<L>& tensors, const statistics<L>& channels,
+                                          const wave<L, Executor>& work) {
+  channels.guess_centres(tensors.src);
+  for (bool first = true;; first = false) {
+    work.sum(tensors);
+    if (!first || !channels.mend_centres()) break;
+  }
+}
+
+template <class L, class Executor>
+status train(const forward_formula<L>& tensors, const parameters<typename L::real>& given, index_t batch,
+             const scratch_space& scratch, Executor& executor) {
   if (batch == 0) return zero_if_given<L>(given.batch_mean, given.batch_variance);
   for_each_wave<L>(executor, scratch, batch, [&](const wave<L, Executor>& work) {
     const statistics<L> channels(given, scratch, batch, work.groups());
-    channels.guess_centres(tensors.src);
-    for (bool first = true;; first = false) {
-      work.sum(tensors);
-      if (!first || !channels.mend_centres()) break;
-    }
+    sum_about_centres(tensors, channels, work);
     channels.use_batch_moments();
     work.store(tensors, true);
   });
+  return {};
 }
 
 template <class L, bool Frozen, class Executor>
-void differentiate(const gradient_tensors<L, Frozen>& tensors, const parameters<typename L::real>& given, index_t batch,
-                   const scratch_space& scratch, Executor& executor) {
+status differentiate(const gradient_tensors<L, Frozen>& tensors, const parameters<typename L::real>& given,
+                     index_t batch, const scratch_space& scratch, Executor& executor) {
   if (batch == 0) return zero_if_given<L>(given.diff_scale, given.diff_shift);
   const bool summed = !Frozen || given.diff_scale != nullptr || given.diff_shift != nullptr;
   for_each_wave<L>(executor, scratch, batch, [&](const wave<L, Executor>& work) {
@@ -54,6 +62,7 @@ void differentiate(const gradient_tensors<L, Frozen>& tensors, const parameters<
     }
     work.store(tensors, summed);
   });
+  return {};
 }
 
 }  // namespace kiln::detail::inline KILN_DETAIL_TARGET::norm

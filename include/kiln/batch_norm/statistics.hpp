@@ -25,8 +25,9 @@ struct parameters {
   double momentum = 0;
 };
 
-/// The steps between the kernels, for the channels of some groups.
-template <class L>
+/// The steps between the kernels, for the channels of some groups. If `Pooled`, the first slot holds the sums of
+/// several processes, and `batch` is the number of values in each sum.
+template <class L, bool Pooled = false>
 class statistics {
   using real = typename L::real;
   static constexpr const plan& p = L::p;
@@ -86,7 +87,7 @@ class statistics {
 
   /// Writes the batch's statistics, updates the running ones, and sets the coefficients.
   KILN_DETAIL_NOINLINE void use_batch_moments() const {
-    const auto count = static_cast<double>(L::count(batch_));
+    const auto count = static_cast<double>(terms());
     const wide unbiased = all(count > 1 ? count / (count - 1) : 1);
     // An infinite gain would turn a constant channel into NaN, however small the epsilon that caused it.
     constexpr double largest = std::numeric_limits<real>::max();
@@ -113,7 +114,7 @@ class statistics {
   /// Writes the gradients of the scale and the shift, and unless `frozen` sets the rest of diff_src's coefficients.
   /// It follows use_given_moments() and the sums.
   KILN_DETAIL_NOINLINE void use_gradient_sums(bool frozen) const {
-    const wide share = all(-1 / static_cast<double>(L::count(batch_)));
+    const wide share = all(-1 / static_cast<double>(terms()));
     for_each_channel([&](index_t c, auto n) KILN_DETAIL_LAMBDA_INLINE {
       const wide inverse = inverse_deviation(load_wide(given_.variance + c, n));
       const wide diff_shift = total(c, n);
@@ -157,6 +158,8 @@ class statistics {
     for_each_vector<unit>({groups_.begin * p.width, min(groups_.end * p.width, p.channels)}, body);
   }
 
+  [[nodiscard]] KILN_DETAIL_INLINE index_t terms() const { return Pooled ? batch_ : L::count(batch_); }
+
   /// Where the first channel has the value that comes `percent` of the way through it.
   [[nodiscard]] KILN_DETAIL_INLINE index_t pixel_offset(index_t percent) const {
     const index_t pixels = L::run(batch_) / L::cell;
@@ -169,7 +172,7 @@ class statistics {
   }
 
   [[nodiscard]] KILN_DETAIL_INLINE wide total(index_t entry, auto n) const {
-    const index_t slots = L::slots(batch_);
+    const index_t slots = Pooled ? 1 : L::slots(batch_);
     wide result = load_wide(tables_.sums(0) + entry, n);
     KILN_DETAIL_ROLLED
     for (index_t slot = 1; slot < slots; ++slot) result = result + load_wide(tables_.sums(slot) + entry, n);
@@ -177,7 +180,7 @@ class statistics {
   }
 
   [[nodiscard]] KILN_DETAIL_INLINE centred_moments moments(index_t c, auto n) const {
-    const auto count = static_cast<double>(L::count(batch_));
+    const auto count = static_cast<double>(terms());
     // A true division, so that a mean that can be exact is.
     const wide offset{total(c, n).raw / count};
     return {offset, activate<relu>(total(c + tables<L>::second_sum, n) * all(1 / count) - offset * offset)};
