@@ -37,6 +37,8 @@ target_compile_options(kiln_development INTERFACE -Wall -Wextra -Wpedantic $<$<B
                                                   $<$<CONFIG:>:-O2> "SHELL:${KILN_TARGET_FLAGS}")
 target_link_options(kiln_development INTERFACE "SHELL:${KILN_TARGET_FLAGS}")
 
+include("${CMAKE_CURRENT_LIST_DIR}/parallel.cmake")
+
 # Adds each folder of `parent` that has a CMakeLists.txt.
 function(kiln_add_subdirectories parent)
   cmake_path(ABSOLUTE_PATH parent NORMALIZE)

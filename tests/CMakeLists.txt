@@ -2,11 +2,13 @@
 #   <topic>/*_test.cpp        Catch2 tests, linked into the program <topic>_test
 #   <topic>/*_sweep_test.cpp  the same, and the only ones built when KILN_TEST_SHARE picks a share of the shapes
 #   refusals/<topic>.cpp      blocks `#if REFUSAL == 3  // expect: kiln: some text` that must not compile
+#   mpi/*.cpp                 Catch2 tests, linked into mpi_test, which runs on 1, 2 and 3 ranks
 #   README.md, docs/*.md      each ```cpp block is a program that must succeed
 
 option(KILN_TEST_REFUSALS "Run the compile-error tests even with only a share of the shapes" OFF)
 
 include(cmake/unit_tests.cmake)
+include(cmake/parallel_tests.cmake)
 if(KILN_FULL_TESTS OR KILN_TEST_REFUSALS)
   include(cmake/refusals.cmake)
 endif()

@@ -1,4 +1,5 @@
 # Each ```cpp block of README.md and docs/*.md is a program, built and run as the test doc.<page>.<n>.
+# One that includes <kiln/mpi.hpp> runs on 2 ranks.
 
 function(kiln_add_doc_programs page)
   cmake_path(GET page STEM stem)
@@ -18,13 +19,28 @@ function(kiln_add_doc_programs page)
     endif()
     string(SUBSTRING "${rest}" 0 ${end} program)
 
+    string(FIND "${rest}" "${fence}" begin)
     set(target doc_${stem}_${number})
+    set(adaptors "")
+    if(program MATCHES "<kiln/openmp.hpp>")
+      list(APPEND adaptors OpenMP::OpenMP_CXX)
+    endif()
+    if(program MATCHES "<kiln/mpi.hpp>")
+      list(APPEND adaptors MPI::MPI_CXX)
+    endif()
+    if((adaptors MATCHES "OpenMP" AND NOT OpenMP_CXX_FOUND) OR (adaptors MATCHES "MPI" AND NOT MPI_CXX_FOUND))
+      continue()
+    endif()
+
     kiln_write_file("${CMAKE_CURRENT_BINARY_DIR}/docs/${target}.cpp" "${program}\n")
     add_executable(${target} "${CMAKE_CURRENT_BINARY_DIR}/docs/${target}.cpp")
-    target_link_libraries(${target} PRIVATE kiln_development Threads::Threads)
-    add_test(NAME doc.${stem}.${number} COMMAND ${target})
+    target_link_libraries(${target} PRIVATE kiln_development Threads::Threads ${adaptors})
+    if(adaptors MATCHES "MPI")
+      kiln_add_mpi_test(doc.${stem}.${number} ${kiln_mpirun} 2 $<TARGET_FILE:${target}>)
+    else()
+      add_test(NAME doc.${stem}.${number} COMMAND ${target})
+    endif()
     add_dependencies(doc_programs ${target})
-    string(FIND "${rest}" "${fence}" begin)
   endwhile()
 endfunction()
 
