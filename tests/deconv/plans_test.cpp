@@ -112,9 +112,8 @@ TEST_CASE("backward_weights fits the registers, bounds its scratch, and splits l
       [](const deconv_problem& /*forward*/, const deconv_problem& adjoint, const machine& m, index_t batch) {
         const gradient_plan p = plan_gradient(adjoint, m);
         CHECK(p.rows * p.columns + 2 <= m.registers);
-        CHECK(4 * (p.src_stage().size + p.diff_stage().laid_out().size + 2 * p.slice_groups * p.group_sums()) + 1024 <
-              2 * mebibyte);
-        CHECK((p.shares == 1 || 4 * p.shares * round_up(p.weights(), p.line) <= 8 * mebibyte));
+        CHECK(4 * (p.src_stage().size + p.diff_stage_size() + 2 * p.slice_sums()) + 1024 < 2 * mebibyte);
+        CHECK((p.shares == 1 || 4 * p.shares * p.slices() * p.slice_sums() <= 8 * mebibyte));
         if (is_large(p.slots_per_sample, batch)) CHECK(p.slices() * min(p.shares, p.blocks.count(batch)) >= 64);
       });
 }

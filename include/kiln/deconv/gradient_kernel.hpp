@@ -1,8 +1,8 @@
-// The microkernel of backward_weights: sums the tiles of one group of a slice over one staged block of pixels.
+// The microkernel of backward_weights: sums the tiles of one group of a slice over one block of pixels.
 #pragma once
 
 #include <array>
-#include <cstdint>
+
 #include <kiln/deconv/gradient_plan.hpp>
 #include <kiln/simd/memory.hpp>
 #include <kiln/simd/multiply_add.hpp>
@@ -16,9 +16,8 @@ class gradient_kernel {
   using V = vec<T, plan.lanes>;
 
  public:
-  /// `src` and `diff` are the group's first channel in each stage. Adds to `sums`, or overwrites them if `first` is
-  /// set.
-  /// Calls `meanwhile()` before each tile.
+  /// `src` and `diff` are the group's first channel at the block's start. Adds to `sums`, or overwrites them if `first`
+  /// is set. Calls `meanwhile()` before each tile.
   template <class F>
   KILN_DETAIL_INLINE static void run(const T* src, const T* diff, index_t channels, index_t pixels, T* sums, bool first,
                                      F& meanwhile) {
@@ -38,17 +37,24 @@ class gradient_kernel {
   static constexpr index_t width = plan.width();
   static constexpr index_t taps = plan.taps();
   static constexpr index_t items = plan.item_registers();
-  static constexpr index_t src_pitch = plan.src_stage().layout.spatial[2];
+  static constexpr index_t src_pitch = (plan.stages_src ? plan.src_stage().layout : Layer::dst_strides).spatial[2];
   static constexpr input_stage diff_stage = plan.diff_stage();
-  static constexpr strides diff_layout = diff_stage.laid_out().layout;
+  static constexpr strides diff_layout = [] {
+    const strides s = plan.stages_diff ? diff_stage.laid_out().layout : Layer::src_strides;
+    return strides{.sample = s.sample, .channel = 1, .spatial = s.spatial};
+  }();
+
+  static constexpr index_t tap_step(int axis) {
+    return plan.stages_diff ? diff_stage.step(axis) : plan.axes[axis].step;
+  }
 
   /// From one channel of src to the next among the sums.
   static constexpr index_t channel_step = item_lanes ? taps * plan.slice_outputs : 1;
 
-  /// Where each pixel's window starts in the stage of diff_dst. A table keeps the sum one flat loop.
+  /// Where each pixel's window starts, from the block's first. A table keeps the sum one flat loop.
   static constexpr auto windows = [] {
     constexpr point block = plan.blocks.block;
-    std::array<std::uint32_t, pixel_blocks::pixels(block)> result{};
+    std::array<index_t, pixel_blocks::pixels(block)> result{};
     for (index_t p = 0; p < pixel_blocks::pixels(block); ++p) {
       const index_t row = p / block.x[2];
       const index_t plane = row / block.x[1];
@@ -56,7 +62,7 @@ class gradient_kernel {
                      0,
                      {plane % block.x[0] * plan.axes[0].pace, row % block.x[1] * plan.axes[1].pace,
                       p % block.x[2] * plan.axes[2].pace}};
-      result[p] = static_cast<std::uint32_t>(offset_of(diff_layout, at));
+      result[p] = offset_of(diff_layout, at);
     }
     return result;
   }();
@@ -71,7 +77,7 @@ class gradient_kernel {
     constexpr std::size_t run_registers = plan.run_registers();
     constexpr std::size_t row = plan.axes[2].kernel;
     constexpr std::size_t plane = plan.axes[1].kernel;
-    constexpr std::array<index_t, 3> step{diff_stage.step(0), diff_stage.step(1), diff_stage.step(2)};
+    constexpr std::array<index_t, 3> step{tap_step(0), tap_step(1), tap_step(2)};
     constexpr index_t run_taps = plan.run_taps();
     constexpr index_t pitch = plan.sums_pitch();
     const std::size_t k = static_cast<std::size_t>(item) / run_registers * run_taps;
@@ -100,10 +106,10 @@ class gradient_kernel {
       for (int c = 0; c < columns; ++c) tile[r][c] = V{};
     }
 
-    const std::uint32_t* window = windows.data();
-    const std::uint32_t* const end = concealed(window + pixels);
+    const index_t* window = windows.data();
+    const index_t* const end = concealed(window + pixels);
     do {
-      const std::size_t at = *window;
+      const index_t at = *window;
       multiply_add<rows, columns, depthwise>(
           tile,
           [&](int r, int c) KILN_DETAIL_LAMBDA_INLINE {

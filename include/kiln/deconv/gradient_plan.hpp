@@ -35,6 +35,8 @@ struct gradient_plan {
   index_t slice_outputs = 1;
   index_t shares = 1;
   pixel_blocks blocks{};
+  bool stages_src = true;  ///< Otherwise the kernel reads the tensor as it lies.
+  bool stages_diff = true;
   bool prefetches = false;  ///< Whether a task fetches its next block while it sums one.
   double slots_per_sample = 1e300;
 
@@ -64,12 +66,14 @@ struct gradient_plan {
 
   /// Both stages are channels-last. Vectors may reach past their last channel, into lanes that nothing keeps.
   [[nodiscard]] constexpr stage src_stage() const {
-    return stage_format{line}.lay_out({blocks.block.n, slice_groups * slice_channels, blocks.block.x});
+    return stages_src ? stage_format{line}.lay_out({blocks.block.n, slice_groups * slice_channels, blocks.block.x})
+                      : stage{};
   }
   [[nodiscard]] constexpr input_stage diff_stage() const {
     const index_t count = depthwise() ? slice_channels : slice_groups * slice_outputs;
     return {axes, {blocks.block.n, count, blocks.block.x}, {line, 0, run_taps() == 1}};
   }
+  [[nodiscard]] constexpr index_t diff_stage_size() const { return stages_diff ? diff_stage().laid_out().size : 0; }
   [[nodiscard]] constexpr index_t overhang() const { return round_up(columns * lanes, line); }
 
   /// The sums of one group of a slice, by output, tap and channel, or with lanes of items by channel, tap and output.
@@ -77,6 +81,7 @@ struct gradient_plan {
     return stage_format{line}.pitch(round_up(slice_channels, width()));
   }
   [[nodiscard]] constexpr index_t group_sums() const { return sums_pitch() * slice_outputs * taps(); }
+  [[nodiscard]] constexpr index_t slice_sums() const { return round_up(slice_groups * group_sums(), line); }
 };
 
 /// Tries tiles and then slices against a cost model, in slots.
@@ -155,7 +160,7 @@ class gradient_planner {
   [[nodiscard]] constexpr gradient_plan best_slices(gradient_plan p) const {
     const double total = slice_work(p).slots * real(p.groups) * real(pixel_blocks::pixels(extent_)) +
                          real(p.weights()) / 2 + real(saturating_volume(extent_)) / 2;
-    const index_t tasks = total > large_pass_slots / 2 ? least_tasks : max(static_cast<index_t>(total / 100'000), 1);
+    const index_t tasks = total > large_pass_slots ? least_tasks : max(static_cast<index_t>(total / 100'000), 1);
     gradient_plan result;
     const auto offer = [&](index_t groups, index_t channels, index_t outputs) {
       p.slice_groups = groups;
@@ -179,8 +184,10 @@ class gradient_planner {
     const index_t bytes = problem_.element_bytes;
     const index_t pixels = pixel_blocks::pixels(extent_);
     const index_t cache = target_.level2_bytes() / bytes;
-    const index_t sums = p.slice_groups * p.group_sums();
-    p.shares = min(min(ceil_div(tasks, p.slices()), max(shared_bytes / bytes / p.weights(), 1)), pixels);
+    const index_t sums = p.slice_sums();
+    p.stages_src = !reads_src_in_place(p);
+    p.stages_diff = !reads_diff_in_place(p);
+    p.shares = min(min(ceil_div(tasks, p.slices()), max(shared_bytes / bytes / sums / p.slices(), 1)), pixels);
 
     // With few tiles to a block, staging is much of the work, and is faster if the block stays in the first cache.
     const bool light = p.slice_tiles() <= 16 && p.slice_groups * p.slice_channels >= 16 &&
@@ -189,16 +196,17 @@ class gradient_planner {
     index_t staged = 0;
     for (;; most /= 2) {
       p.blocks = cut_pixels(extent_, most);
-      staged = p.src_stage().size + p.diff_stage().laid_out().size;
+      staged = saturating_volume(p.blocks.block) * p.slice_groups * p.slice_channels + p.diff_stage().laid_out().size;
       if (most == 1 || staged <= cache * 3 / 8) break;
     }
     const index_t blocks = p.blocks.count(extent_.n);
     const work w = slice_work(p);
     const point diff = p.diff_stage().box();
-    const double per_block = copy_slots(problem_.dst, p.slice_groups * p.slice_channels, p.blocks.block) +
-                             copy_slots(problem_.src, diff.c, diff) +
-                             w.tiles * real(p.rows * (4 * p.columns + 8) + 30) + 200;
-    const double per_share = real(sums) * (p.shares > 1 ? 0.9 : 0.6) + 200;
+    const double per_block =
+        copy_slots(problem_.dst, p.slice_groups * p.slice_channels, p.blocks.block) * (p.stages_src ? 1 : 0.4) +
+        copy_slots(problem_.src, diff.c, diff) * (p.stages_diff ? 1 : 0.4) +
+        w.tiles * real(p.rows * (4 * p.columns + 8) + 30) + 200;
+    const double per_share = real(sums) * (0.6 / real(p.shares) + (p.shares > 1 ? 0.5 : 0)) + 200;
     double slots = real(p.slices()) * (w.slots * real(pixels) + per_block * real(blocks) + per_share * real(p.shares));
 
     if (const index_t got = p.slices() * p.shares; got < tasks) slots *= 2 - 0.5 * real(got) / real(tasks);
@@ -206,6 +214,40 @@ class gradient_planner {
     if (staged > cache / 2) slots *= 1 + real(staged) / real(cache);
     p.slots_per_sample = slots / real(extent_.n);
     return p;
+  }
+
+  /// Whether a tensor's channels are adjacent, at a pitch that does not crowd a few sets of the cache.
+  [[nodiscard]] constexpr bool is_fit_to_read(const strides& s, index_t channels, index_t pace) const {
+    return s.block == 1 && (s.channel == 1 || channels == 1) &&
+           s.spatial[2] * pace * problem_.element_bytes % 2048 != 0;
+  }
+
+  /// The kernel steps through src at one pitch, and reads whole tiles.
+  [[nodiscard]] constexpr bool reads_src_in_place(const gradient_plan& p) const {
+    const strides& s = problem_.dst;
+    index_t pitch = s.spatial[2];
+    for (int i = 2; i >= 0; --i) {
+      if (extent_.x[i] > 1 && s.spatial[i] != pitch) return false;
+      pitch *= extent_.x[i];
+    }
+    const bool repays_a_copy = s.spatial[2] * problem_.element_bytes % 1024 == 0 && p.item_registers() > 16 * p.rows;
+    return !problem_.converts_dst && is_fit_to_read(s, extent_.c, 1) && !repays_a_copy &&
+           (extent_.n == 1 || s.sample == pitch) && p.channels % p.width() == 0;
+  }
+
+  /// Every window must lie inside diff_dst, and every register of items be whole.
+  [[nodiscard]] constexpr bool reads_diff_in_place(const gradient_plan& p) const {
+    const strides& s = problem_.src;
+    const point extent = problem_.geometry.src_extent();
+    for (const phased_axis& a : p.axes) {
+      if (!a.stays_inside(0, a.positions)) return false;
+    }
+    const bool runs_are_whole =
+        p.run_taps() * p.slice_outputs % p.lanes == 0 && (p.run_taps() == 1 || s.spatial[2] == p.slice_outputs);
+    const bool whole = p.depthwise()
+                           ? p.channels % p.width() == 0
+                           : p.outputs % p.slice_outputs == 0 && (p.use == gradient_lanes::channels || runs_are_whole);
+    return !problem_.converts_src && is_fit_to_read(s, extent.c, p.axes[2].pace) && whole;
   }
 
   /// The slots to stage `channels` of the pixels of `box`. Parts of cache lines cost as much as whole ones.

@@ -212,7 +212,8 @@ class tile_search {
   [[nodiscard]] constexpr bool thrashes(const tiling& t, index_t count) const {
     if (t.pixel_lanes())
       return t.in_channels > 16 && t.chunks() > 2 && problem_.src.channel * problem_.element_bytes > 1024;
-    return count > 6 && t.axes[2].pace * problem_.src.spatial[2] * problem_.element_bytes % 1024 == 0;
+    return count > (t.use == lane_use::depthwise ? 4 : 6) &&
+           t.axes[2].pace * problem_.src.spatial[2] * problem_.element_bytes % 1024 == 0;
   }
 
   deconv_problem problem_;

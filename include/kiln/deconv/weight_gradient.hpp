@@ -7,6 +7,7 @@
 #include <kiln/exec/scratch.hpp>
 #include <kiln/tensor/copy_box.hpp>
 #include <kiln/tensor/prefetch.hpp>
+#include <new>
 
 namespace kiln::detail::inline KILN_DETAIL_TARGET {
 
@@ -27,7 +28,9 @@ class weight_gradient {
 
   static constexpr index_t taps = plan.taps();
   static constexpr index_t weights = plan.weights();
-  static constexpr index_t share_size = round_up(weights, plan.line);
+  static constexpr index_t slices = plan.slices();
+  static constexpr index_t slice_sums = plan.slice_sums();
+  static constexpr index_t share_size = slices * slice_sums;
   static constexpr input_stage diff_stage = plan.diff_stage();
   static constexpr stage src_stage = plan.src_stage();
 
@@ -36,10 +39,12 @@ class weight_gradient {
   static constexpr index_t slice_row = plan.slice_outputs * taps;
   static constexpr index_t spare_rows = min(plan.slice_channels, 16);
 
-  // A thread's scratch, in elements: the two stages, the sums, and some of those in the order of the weights.
-  static constexpr index_t diff_at = src_stage.size + plan.overhang();
-  static constexpr index_t sums_at = diff_at + diff_stage.laid_out().size + plan.overhang();
-  static constexpr index_t spare_at = sums_at + round_up(plan.slice_groups * plan.group_sums(), plan.line);
+  // A thread's scratch, in elements: what the stage of diff_dst holds, the two stages, the sums, and some of those in
+  // the order of the weights.
+  static constexpr index_t src_at = round_up(sizeof(stage_contents), cache_line) / index_t{sizeof(T)};
+  static constexpr index_t diff_at = src_at + src_stage.size + plan.overhang();
+  static constexpr index_t sums_at = diff_at + plan.diff_stage_size() + plan.overhang();
+  static constexpr index_t spare_at = sums_at + slice_sums;
 
  public:
   static constexpr scratch_need need{(plan.shares > 1 ? plan.shares * share_size : 0) * index_t{sizeof(T)},
@@ -55,27 +60,33 @@ class weight_gradient {
 
   template <class Executor>
   KILN_DETAIL_INLINE static void run(const arguments& a, const scratch_space& scratch, Executor& executor) {
-    constexpr index_t slices = plan.slices();
     const index_t blocks = plan.blocks.count(a.batch);
     const index_t shares = min(plan.shares, blocks);
     if (blocks == 0 && !a.accumulate) zero_run(a.diff_weights, weights);
+    for (int thread = 0; thread < scratch.threads(); ++thread) new (scratch.of_thread<void>(thread)) stage_contents;
 
+    T* const parts = plan.shares > 1 && shares > 1 ? scratch.shared<T>() : nullptr;
     run_tasks(executor, shares * slices, plan.slots_per_sample * static_cast<double>(a.batch),
               [&](index_t task, int thread) {
-                const index_t share = task / slices;
-                T* const to = shares > 1 ? scratch.shared<T>() + share * share_size : a.diff_weights;
-                run_task(a, slice_of(task % slices), share_of(blocks, shares, share), to, a.accumulate && shares == 1,
-                         scratch.of_thread<T>(thread));
+                run_task(a, slice_of(task % slices), share_of(blocks, shares, task / slices),
+                         parts != nullptr ? parts + task * slice_sums : nullptr, scratch.of_thread<T>(thread));
               });
-    if (plan.shares > 1 && shares > 1) {
-      run_tasks(executor, ceil_div(weights, merge_length), static_cast<double>(shares * weights) / 8,
-                [&](index_t task, int /*thread*/) { merge(a, scratch.shared<T>(), shares, task * merge_length); });
-    }
+    if (parts == nullptr) return;
+    run_tasks(executor, ceil_div(share_size, merge_length), static_cast<double>(shares * share_size) / 8,
+              [&](index_t task, int /*thread*/) { merge(parts, shares, task * merge_length); });
+    run_tasks(executor, slices, static_cast<double>(share_size), [&](index_t task, int thread) {
+      deposit(parts + task * slice_sums, slice_of(task), a.diff_weights, a.accumulate,
+              scratch.of_thread<T>(thread) + spare_at);
+    });
   }
 
  private:
   static constexpr index_t blocks_a_deposit = 256;
   static constexpr index_t merge_length = 2048;
+  static constexpr index_t group_sums = plan.group_sums();
+  static constexpr bool ragged =
+      plan.channels % plan.width() != 0 || plan.outputs % plan.slice_outputs != 0 ||
+      (plan.use == gradient_lanes::items && plan.run_taps() * plan.slice_outputs % plan.lanes != 0);
 
   struct slice {
     interval groups;
@@ -113,36 +124,57 @@ class weight_gradient {
         {a.src, next, 0}, {a.diff_dst, diff_stage.first_read({next.n, first_output, next.x}), 0}};
   }
 
-  /// Sums `blocks` into the slice's part of `to`, which it adds to if `adds` is set, and otherwise overwrites.
-  KILN_DETAIL_NOINLINE static void run_task(const arguments& a, slice s, interval blocks, T* to, bool adds,
-                                            T* scratch) {
-    constexpr strides src_layout = src_stage.layout;
-    constexpr index_t group_sums = plan.group_sums();
+  /// Sums a slice over `blocks`: into `part`, or if that is null, into diff_weights.
+  KILN_DETAIL_NOINLINE static void run_task(const arguments& a, slice s, interval blocks, T* part, T* scratch) {
     const interval channels = across_groups(s.groups, s.channels, plan.channels);
     const interval outputs = plan.depthwise() ? channels : across_groups(s.groups, s.outputs, plan.outputs);
-    stage_contents held;
-    // Lanes that nothing keeps are still computed, and some processors are slow on the denormals of stale memory.
-    if (plan.use == gradient_lanes::items || channels.size() % plan.width() != 0) zero_run(scratch, sums_at);
+    auto& held = *std::launder(reinterpret_cast<stage_contents*>(scratch));
+    if (held.first.n < 0) {
+      // Lanes that nothing keeps are still computed, and some processors are slow on the denormals of stale memory.
+      if (ragged) zero_run(scratch + src_at, sums_at - src_at);
+      if (!plan.stages_diff) held.first.n = 0;
+    }
 
-    for (index_t b = blocks.begin; b < blocks.end; ++b) {
-      const pixel_blocks::box box = plan.blocks.at(b, a.batch, channels);
-      load_box<Layer::dst_strides, src_layout, plan.slice_groups * plan.slice_channels>(a.src, box.first, scratch, {},
-                                                                                        box.size);
-      input_stager<diff_stage, Layer::src_strides>::fill(a.diff_dst, {box.first.n, outputs.begin, box.first.x},
-                                                         box.size.n, outputs.size(), scratch + diff_at, held);
-
-      auto meanwhile = look_ahead(a, plan.blocks.at(b + 1, a.batch, channels).first, outputs.begin);
-      const index_t done = (b - blocks.begin) % blocks_a_deposit;
-      const bool deposits = done == blocks_a_deposit - 1 || b == blocks.end - 1;
-      for (index_t g = 0; g < s.groups.size(); ++g) {
-        T* const sums = scratch + sums_at + g * group_sums;
-        gradient_kernel<Layer>::run(scratch + g * plan.channels, scratch + diff_at + g * plan.outputs,
-                                    s.channels.size(), pixel_blocks::pixels(box.size), sums, done == 0, meanwhile);
-        if (!deposits) continue;
-        const index_t channel = (s.groups.begin + g) * plan.channels + s.channels.begin;
-        deposit(sums, s, to + channel * whole_row + s.outputs.begin * taps, adds, scratch + spare_at);
+    for (index_t first = blocks.begin; first < blocks.end; first += blocks_a_deposit) {
+      const bool fresh = first == blocks.begin;
+      T* const sums = part != nullptr && fresh ? part : scratch + sums_at;
+      for (index_t b = first; b < min(first + blocks_a_deposit, blocks.end); ++b) {
+        const pixel_blocks::box box = plan.blocks.at(b, a.batch, channels);
+        const T* const src = read_src(a, box, scratch + src_at);
+        const T* const diff = read_diff(a, box, outputs, scratch + diff_at, held);
+        auto meanwhile = look_ahead(a, plan.blocks.at(b + 1, a.batch, channels).first, outputs.begin);
+        for (index_t g = 0; g < s.groups.size(); ++g) {
+          gradient_kernel<Layer>::run(src + g * plan.channels, diff + g * plan.outputs, s.channels.size(),
+                                      pixel_blocks::pixels(box.size), sums + g * group_sums, b == first, meanwhile);
+        }
       }
-      adds = adds || deposits;
+      if (part == nullptr) {
+        deposit(sums, s, a.diff_weights, a.accumulate || !fresh, scratch + spare_at);
+      } else if (!fresh) {
+        add_run(sums, part, slice_sums);
+      }
+    }
+  }
+
+  KILN_DETAIL_INLINE static const T* read_src(const arguments& a, const pixel_blocks::box& box,
+                                              [[maybe_unused]] T* memory) {
+    if constexpr (plan.stages_src) {
+      constexpr strides layout = src_stage.layout;
+      load_box<Layer::dst_strides, layout, src_extent.c>(a.src, box.first, memory, {}, box.size);
+      return memory;
+    } else {
+      return a.src + offset_of(Layer::dst_strides, box.first);
+    }
+  }
+
+  KILN_DETAIL_INLINE static const T* read_diff(const arguments& a, const pixel_blocks::box& box, interval outputs,
+                                               [[maybe_unused]] T* memory, [[maybe_unused]] stage_contents& held) {
+    const point first{box.first.n, outputs.begin, box.first.x};
+    if constexpr (plan.stages_diff) {
+      input_stager<diff_stage, Layer::src_strides>::fill(a.diff_dst, first, box.size.n, outputs.size(), memory, held);
+      return memory;
+    } else {
+      return a.diff_dst + offset_of(Layer::src_strides, diff_stage.first_read(first));
     }
   }
 
@@ -161,7 +193,15 @@ class weight_gradient {
     }
   }
 
-  KILN_DETAIL_INLINE static void deposit(const T* sums, const slice& s, T* to, bool adds, T* spare) {
+  /// Moves a slice's sums to their places among the weights. It adds to those if `adds` is set.
+  KILN_DETAIL_NOINLINE static void deposit(const T* sums, const slice& s, T* diff_weights, bool adds, T* spare) {
+    for (index_t g = 0; g < s.groups.size(); ++g) {
+      const index_t channel = (s.groups.begin + g) * plan.channels + s.channels.begin;
+      deposit_group(sums + g * group_sums, s, diff_weights + channel * whole_row + s.outputs.begin * taps, adds, spare);
+    }
+  }
+
+  KILN_DETAIL_INLINE static void deposit_group(const T* sums, const slice& s, T* to, bool adds, T* spare) {
     if (!adds) return transpose_sums<whole_row>(sums, 0, s.channels.size(), s.outputs.size(), to);
     for (index_t first = 0; first < s.channels.size(); first += spare_rows) {
       const index_t count = min(spare_rows, s.channels.size() - first);
@@ -171,14 +211,10 @@ class weight_gradient {
     }
   }
 
-  KILN_DETAIL_NOINLINE static void merge(const arguments& a, T* parts, index_t shares, index_t first) {
-    const index_t count = min(merge_length, weights - first);
+  /// Adds part of every later share to the first.
+  KILN_DETAIL_NOINLINE static void merge(T* parts, index_t shares, index_t first) {
+    const index_t count = min(merge_length, share_size - first);
     for (index_t share = 1; share < shares; ++share) add_run(parts + share * share_size + first, parts + first, count);
-    if (a.accumulate) {
-      add_run(parts + first, a.diff_weights + first, count);
-    } else {
-      copy_run<vec<T>>(parts + first, a.diff_weights + first, count);
-    }
   }
 };
 
