@@ -11,6 +11,7 @@ target_compile_definitions(autoencoder PRIVATE AUTOENCODER_REAL=float)
 add_executable(autoencoder_double train.cpp)
 target_link_libraries(autoencoder_double PRIVATE autoencoder_parts)
 target_compile_definitions(autoencoder_double PRIVATE AUTOENCODER_REAL=double)
+set_target_properties(autoencoder_double PROPERTIES EXPORT_COMPILE_COMMANDS OFF) # Or clang-tidy reads train.cpp twice.
 
 if(KILN_FULL_TESTS AND NOT CMAKE_CROSSCOMPILING)
   if(NOT MPI_CXX_FOUND)

@@ -164,7 +164,7 @@ TEST_CASE("a NaN on one rank reaches its channel on all, and no other") {
   CHECK(m.forward(kiln::thread_pool(1), world.group).ok());
   values wanted(x.dims);
   test::for_each_index(x.dims, [&](const test::coordinates& at) { wanted[at] = at[1] == 3 ? NAN : 2; });
-  CHECK(m.y.fault(wanted, 0) == "");  // The constant channels give exactly their shift.
+  CHECK(m.y.fault(wanted, 0).empty());  // The constant channels give exactly their shift.
 }
 
 TEST_CASE("a bad argument on one rank is an error on all, and nothing is written") {
@@ -186,7 +186,7 @@ TEST_CASE("a bad argument on one rank is an error on all, and nothing is written
       if (std::string_view(argument) != "momentum") CHECK(blames(m.backward(pool, world.group)));
       CHECK((m.y.untouched() && m.dx.untouched() && m.mean.untouched() && m.variance.untouched()));
       CHECK((m.diff_scale.untouched() && m.diff_shift.untouched()));
-      CHECK(m.running_mean.fault(ones, 0) + m.running_variance.fault(ones, 0) == "");
+      CHECK((m.running_mean.fault(ones, 0).empty() && m.running_variance.fault(ones, 0).empty()));
     };
     check_refusal(errc::invalid_argument, "epsilon", [](member<op>& m, std::byte&) { m.epsilon = -1; });
     check_refusal(errc::invalid_argument, "momentum", [](member<op>& m, std::byte&) { m.momentum = 2; });
