@@ -29,16 +29,7 @@ struct gather_kernel {
     for_each_run<Layer>(box, [&](index_t n, index_t c, index_t count) KILN_DETAIL_LOOP_BODY {
       const gather_kernel plane{all.diff_dst.from(n, c), all.winners.from(n, c), all.diff_src.from(n, c),
                                 all.columns.from(n, c)};
-      for (index_t d = box.along(0).begin; d < box.along(0).end; ++d) {
-        const window_cover deep = Layer::depth.cover(d);
-        for (index_t h = box.along(1).begin; h < box.along(1).end; ++h) {
-          const window_cover high = Layer::height.cover(h);
-          const gather_kernel row{plane.diff_dst.from_row(deep.output, high.output),
-                                  plane.winners.from_row(deep.output, high.output), plane.diff_src.from_row(d, h),
-                                  plane.columns.from_row(d, h)};
-          row.gather_row({deep, high, Layer::row_cell(deep.tap, high.tap)}, count, box.along(2));
-        }
-      }
+      for (index_t d = box.along(0).begin; d < box.along(0).end; ++d) plane.gather_slice(box, count, d);
     });
     if constexpr (Layer::streams) finish_streaming();
   }
@@ -72,14 +63,47 @@ struct gather_kernel {
     const input_row& over;
   };
 
-  /// Inputs q * stride to (q + 1) * stride are covered by windows q + first to q + last.
-  static constexpr row_places places = [] {
-    const index_t first = -floor_div(width.extent() - 1 - width.before, width.stride);
-    const index_t last = ceil_div(width.before, width.stride);
-    const interval plain = Layer::averages ? width.windows_within(width.counted) : interval{0, width.output};
-    const interval inner{-floor_div(first - plain.begin, pixels), floor_div(plain.end - last, pixels)};
-    return row_places(width.input, phases * pixels, phases == width.stride ? inner : interval{0, 0});
-  }();
+  /// The places, of `lanes` strides each, that only windows among `plain` cover.
+  static constexpr interval inner_places(const pool_axis& axis, interval plain, index_t lanes) {
+    // Inputs q * stride to (q + 1) * stride are covered by windows q + first to q + last.
+    const index_t first = -floor_div(axis.extent() - 1 - axis.before, axis.stride);
+    const index_t last = ceil_div(axis.before, axis.stride);
+    return {-floor_div(first - plain.begin, lanes), floor_div(plain.end - last, lanes)};
+  }
+
+  static constexpr interval plain = Layer::averages ? width.windows_within(width.counted) : interval{0, width.output};
+  static constexpr row_places places{width.input, phases* pixels,
+                                     phases == width.stride ? inner_places(width, plain, pixels) : interval{0, 0}};
+
+  KILN_DETAIL_LOOP void gather_slice(const pool_box& box, index_t count, index_t d) const {
+    const window_cover deep = Layer::depth.cover(d);
+    const auto visit = [&](index_t h, const window_cover& high) KILN_DETAIL_LOOP_BODY {
+      const gather_kernel row{diff_dst.from_row(deep.output, high.output), winners.from_row(deep.output, high.output),
+                              diff_src.from_row(d, h), columns.from_row(d, h)};
+      row.gather_row({deep, high, Layer::row_cell(deep.tap, high.tap)}, count, box.along(2));
+    };
+
+    // On a row of a few vectors, finding its windows costs as much as reading them. Away from the ends, a stride's
+    // worth of rows has them as constants.
+    constexpr index_t stride = Layer::height.stride;
+    constexpr interval inner = inner_places(Layer::height, {0, Layer::height.output}, 1);
+    const interval rows = box.along(1);
+    for (index_t h = rows.begin; h < rows.end; ++h) {
+      if constexpr (across_pixels && places.count <= 4 && Layer::height.kernel > 1 && stride <= 2 && !inner.empty()) {
+        if (h % stride == 0 && h >= inner.begin * stride) {
+          const index_t end = min(rows.end / stride, inner.end);
+          for (index_t q = h / stride; q < end; ++q, h += stride) {
+            unrolled<stride>([&](auto phase) KILN_DETAIL_LOOP_BODY {
+              constexpr window_cover high = Layer::height.endless_cover(phase.value);
+              visit(h + phase.value, {q + high.output, high.tap, high.count});
+            });
+          }
+          if (h == rows.end) break;
+        }
+      }
+      visit(h, Layer::height.cover(h));
+    }
+  }
 
   KILN_DETAIL_LOOP void gather_row(const input_row& row, index_t count, interval inputs) const {
     for_each_place<places, across_pixels>(inputs, [&](index_t x, auto inner) KILN_DETAIL_LOOP_BODY {

@@ -9,7 +9,13 @@
 
 // A kernel is one function, made of many nested loops and their bodies. If each of those were always_inline, GCC would
 // optimize the innermost again at every level, which doubles its time. Clang's flatten goes only one level deep.
-#if defined(__clang__)
+// Under its sanitizer, one function with all those checks takes many times as long to compile, so nothing is forced.
+#if defined(__has_feature)
+#if __has_feature(address_sanitizer)
+#define KILN_DETAIL_SANITIZED
+#endif
+#endif
+#if defined(__clang__) && !defined(KILN_DETAIL_SANITIZED)
 #define KILN_DETAIL_KERNEL KILN_DETAIL_NOINLINE
 #define KILN_DETAIL_LOOP KILN_DETAIL_INLINE
 #define KILN_DETAIL_LOOP_BODY KILN_DETAIL_LAMBDA_INLINE
