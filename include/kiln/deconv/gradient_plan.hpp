@@ -100,10 +100,7 @@ class gradient_planner {
       const gradient_plan found = best_slices(best_tile(use));
       if (found.slots_per_sample < result.slots_per_sample) result = found;
     }
-    const index_t elements = saturating_add(
-        saturating_volume(extent_), saturating_mul(extent_.n, saturating_volume({1, problem_.geometry.src_extent().c,
-                                                                                 problem_.geometry.src_extent().x})));
-    result.prefetches = elements > 2 * target_.level2_bytes() / problem_.element_bytes;
+    result.prefetches = elements() > 2 * target_.level2_bytes() / problem_.element_bytes;
     return result;
   }
 
@@ -112,6 +109,13 @@ class gradient_planner {
   static constexpr index_t most_rows = 10;
   static constexpr index_t most_pixels = 512;
   static constexpr index_t shared_bytes = index_t{8} * 1024 * 1024;
+
+  /// Of src and diff_dst together.
+  [[nodiscard]] constexpr index_t elements() const {
+    point diff = problem_.geometry.src_extent();
+    diff.n = extent_.n;
+    return saturating_add(saturating_volume(extent_), saturating_volume(diff));
+  }
 
   /// The slots of one slice for one pixel, and the number of its tiles.
   struct work {
@@ -159,7 +163,7 @@ class gradient_planner {
   /// Halves the slice along each side in turn. Smaller slices stage the tensors more often, and need fewer shares.
   [[nodiscard]] constexpr gradient_plan best_slices(gradient_plan p) const {
     const double total = slice_work(p).slots * real(p.groups) * real(pixel_blocks::pixels(extent_)) +
-                         real(p.weights()) / 2 + real(saturating_volume(extent_)) / 2;
+                         real(p.weights()) / 2 + real(elements()) * 0.6;
     const index_t tasks = total > large_pass_slots ? least_tasks : max(static_cast<index_t>(total / 100'000), 1);
     gradient_plan result;
     const auto offer = [&](index_t groups, index_t channels, index_t outputs) {
