@@ -21,6 +21,8 @@ template <class Src>
 constexpr pool_geometry pool_geometry_of(const pool_config& config) {
   if constexpr (!is_spec<Src>) {
     return {pool_fault::not_a_spec};
+  } else if constexpr (placement_of<Src>.fault != layout_fault::none) {
+    return {};  // The spec has reported it.
   } else if constexpr (!floating_element<typename Src::element>) {
     return {pool_fault::not_floating};
   } else {
