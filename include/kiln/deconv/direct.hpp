@@ -58,9 +58,10 @@ class direct_pass {
                [&](index_t task, std::byte* own) { pack_and_run_task<Packer>(a, weights, task, own); });
     } else {
       T* const packed = scratch.shared<T>();
-      run_tasks(executor, Packer::panel_count, static_cast<double>(plain_need.shared) / 4,
-                [&](index_t panel, int /*thread*/) {
-                  Packer::pack_panel(weights, packed + panel * Packer::panel_size, panel);
+      run_tasks(executor, Packer::panel_count * Packer::parts, static_cast<double>(plain_need.shared) / 4,
+                [&](index_t task, int /*thread*/) {
+                  const index_t panel = task / Packer::parts;
+                  Packer::pack_part(weights, packed + panel * Packer::panel_size, panel, task % Packer::parts);
                 });
       a.packed = packed;
       run(a, scratch, executor);

@@ -1,6 +1,8 @@
 // Packing weights into panels, at run time or at compile time.
 #pragma once
 
+#include <array>
+#include <cstdint>
 #include <kiln/deconv/plan.hpp>
 #include <kiln/simd/memory.hpp>
 #include <kiln/simd/shuffle.hpp>
@@ -41,64 +43,104 @@ class packer {
     for (index_t panel = 0; panel < panel_count; ++panel) pack_panel(weights, packed + panel * panel_size, panel);
   }
 
-  /// Packs one panel to `to`.
+  /// Panels can be packed in parts of this many input channels, so that there are enough for many threads.
+  static constexpr index_t part_channels = round_up(ceil_div(plan.in_channels, ceil_div(least_tasks, panel_count)), 16);
+  static constexpr index_t parts = ceil_div(plan.in_channels, part_channels);
+
+  /// Packs one panel, which starts at `to`.
   template <class W>
-  KILN_DETAIL_NOINLINE static constexpr void pack_panel(const W* weights, T* to, index_t panel) {
+  static constexpr void pack_panel(const W* weights, T* to, index_t panel) {
+    for (index_t part = 0; part < parts; ++part) pack_part(weights, to, panel, part);
+  }
+
+  template <class W>
+  KILN_DETAIL_NOINLINE static constexpr void pack_part(const W* weights, T* to, index_t panel, index_t part) {
+    const interval channels{part * part_channels, min((part + 1) * part_channels, plan.in_channels)};
     if constexpr (transposes) {
-      if (!std::is_constant_evaluated()) return transpose_panel(weights, to, panel);
+      if (!std::is_constant_evaluated()) return transpose_part(weights, to, panel, channels);
     }
-    gather_panel(weights, to, panel);
+    gather_part(weights, to, panel, channels);
   }
 
  private:
   static constexpr index_t taps = plan.taps();
+  static constexpr bool adjoint = Layer::is_adjoint;
 
-  /// Whether the weights of each lane are one run in memory, flipped by kernel: those of an adjoint.
-  static constexpr bool transposes = Layer::is_adjoint && !plan.pixel_lanes() && plan.lanes > 1;
+  /// Whether the weights of each lane lie in runs, as plain ones do: all of them for an adjoint, and otherwise those of
+  /// one input channel, in the order of the kernel.
+  static constexpr bool has_runs =
+      adjoint || (plan.fold() == 1 && taps >= 4 && taps <= 256 && weights_at.block == 1 && weights_at.channel == taps &&
+                  (plan.axes[2].kernel == 1 || weights_at.spatial[2] == 1) &&
+                  (plan.axes[1].kernel == 1 || weights_at.spatial[1] == plan.axes[2].kernel) &&
+                  (plan.axes[0].kernel == 1 || weights_at.spatial[0] == plan.axes[1].kernel * plan.axes[2].kernel));
+  static constexpr bool transposes = has_runs && !plan.pixel_lanes() && plan.lanes > 1;
+
+  /// The place of each kernel index among a panel's taps.
+  static constexpr auto tap_places() {
+    std::array<std::uint8_t, taps> places{};
+    int next = 0;
+    for_each_tap([&](const std::array<index_t, 3>& k) {
+      places[(k[0] * plan.axes[1].kernel + k[1]) * plan.axes[2].kernel + k[2]] = static_cast<std::uint8_t>(next++);
+    });
+    return places;
+  }
+
+  /// The row of a panel that element `at` of a lane's weights belongs in, counting by input channel and kernel index.
+  KILN_DETAIL_INLINE static std::size_t row_of(std::size_t at) {
+    if constexpr (adjoint) {
+      return (taps - 1 - at % taps) * plan.in_channels + at / taps;
+    } else {
+      static constexpr auto places = tap_places();
+      return places[at % taps] * plan.in_channels + at / taps;
+    }
+  }
 
   template <class W>
-  KILN_DETAIL_INLINE static void transpose_panel(const W* weights, T* to, index_t panel) {
+  KILN_DETAIL_INLINE static void transpose_part(const W* weights, T* to, index_t panel, interval channels) {
     using V = vec<T, plan.lanes>;
-    constexpr index_t run = plan.in_channels * taps;
     constexpr index_t lane_stride = plan.use == lane_use::depthwise ? Map.group : weights_at.channel;
     constexpr index_t chunks = plan.chunks();
-    for (index_t lane = 0; lane < width; lane += V::lanes) {
-      const index_t channel = panel % chunks * width + lane;
-      const index_t rows = plan.out_channels % width == 0 ? V::lanes : plan.out_channels - channel;
-      const W* const from = displaced(weights, panel / chunks * Map.group + channel * lane_stride);
-      for (index_t first = 0; first < run; first += V::lanes) {
-        const index_t count = run % V::lanes == 0 ? V::lanes : min(run - first, V::lanes);
-        V square[V::lanes];
-        KILN_DETAIL_UNROLL
-        for (int i = 0; i < V::lanes; ++i)
-          square[i] = i < rows ? load_first<V>(from + i * lane_stride + first, count) : V{};
-        transpose(square);
-        KILN_DETAIL_UNROLL
-        for (int i = 0; i < V::lanes; ++i) {
-          const auto at = static_cast<std::size_t>(first + i);
-          if (i < count) store(to + ((taps - 1 - at % taps) * plan.in_channels + at / taps) * width + lane, square[i]);
+    constexpr bool whole = (adjoint ? plan.in_channels * taps : taps) % V::lanes == 0;
+    const index_t run_channels = adjoint ? channels.size() : 1;
+    for (index_t c = channels.begin; c < channels.end; c += run_channels) {
+      for (index_t lane = 0; lane < width; lane += V::lanes) {
+        const index_t channel = panel % chunks * width + lane;
+        const index_t rows = plan.out_channels % width == 0 ? V::lanes : plan.out_channels - channel;
+        const index_t start = panel / chunks * Map.group + channel * lane_stride + c * weights_at.sample;
+        const W* const from = displaced(weights, adjoint ? start : start + weights_at.origin);
+        for (index_t first = 0; first < run_channels * taps; first += V::lanes) {
+          const index_t count = whole ? V::lanes : min(run_channels * taps - first, V::lanes);
+          V square[V::lanes];
+          KILN_DETAIL_UNROLL
+          for (int i = 0; i < V::lanes; ++i) {
+            square[i] = i < rows ? load_first<V>(from + i * lane_stride + first, count) : V{};
+          }
+          transpose(square);
+          KILN_DETAIL_UNROLL
+          for (int i = 0; i < V::lanes; ++i) {
+            if (i < count) store(to + row_of(c * taps + first + i) * width + lane, square[i]);
+          }
         }
       }
     }
   }
 
   template <class W>
-  KILN_DETAIL_INLINE static constexpr void gather_panel(const W* weights, T* packed, index_t panel) {
+  KILN_DETAIL_INLINE static constexpr void gather_part(const W* weights, T* packed, index_t panel, interval channels) {
     // A few input channels at a time, so that their weights stay in cache while the taps are picked from them.
     constexpr index_t at_once = 16;
-    for (index_t first = 0; first < plan.in_channels; first += at_once) {
-      const index_t count = min(at_once, plan.in_channels - first);
-      T* to = packed + first * width;
+    for (index_t first = channels.begin; first < channels.end; first += at_once) {
+      const index_t count = min(at_once, channels.end - first);
+      index_t row = first;
       for_each_tap([&](const std::array<index_t, 3>& kernel) KILN_DETAIL_LAMBDA_INLINE {
         index_t offsets[width];
         for (index_t i = 0; i < width; ++i) offsets[i] = locate(panel, i, kernel);
         for (index_t c = 0; c < count; ++c) {
           const W* const from = weights + (first + c) * weights_at.sample;
-          for (index_t i = 0; i < width; ++i) {
-            to[c * width + i] = offsets[i] == absent ? T{} : static_cast<T>(from[offsets[i]]);
-          }
+          T* const to = packed + (row + c) * width;
+          for (index_t i = 0; i < width; ++i) to[i] = offsets[i] == absent ? T{} : static_cast<T>(from[offsets[i]]);
         }
-        to += plan.in_channels * width;
+        row += plan.in_channels;
       });
     }
   }
