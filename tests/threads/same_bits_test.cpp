@@ -84,6 +84,6 @@ TEST_CASE("batch normalization gives the same bits on any threads") {
 
 TEST_CASE("pooling gives the same bits on any threads") {
   constexpr kiln::pool_config config{.kernel = 3, .stride = 2, .padding = 1};
-  check_same_bits(&pass_list::add_max_pool<kiln::max_pool<spec<float, channels_last, 1, 32, 131, 227>, config>>);
+  check_same_bits(&pass_list::add_max_pool<kiln::max_pool<spec<float, channels_last, 1, 20, 131, 227>, config>>);
   check_same_bits(&pass_list::add_avg_pool<kiln::avg_pool<spec<float, channels_first, 1, 20, 131, 227>, config>>);
 }

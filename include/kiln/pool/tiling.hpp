@@ -171,6 +171,8 @@ class pool_cutter {
       if (size == unit) continue;
       size = ceil_div(size / unit, 2) * unit;
       const pool_tiling next = with_step(step);
+      // The last piece takes the channels that fill no unit, so a smaller step may still leave one piece.
+      if (next.tasks(1) == t.tasks(1)) continue;
       if (volume(best.step) == volume(t.step) || cost(next) < cost(best)) best = next;
     }
     return best;
