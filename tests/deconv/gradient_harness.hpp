@@ -75,7 +75,7 @@ void check_gradients(int seed, index_t batch = 3, double mean = 0) {
   const values w = random_values<element>(dims_of<typename Op::weights>(), seed + 1000, 1, mean);
   const values dy = random_values<typename Op::dst::element>(dims_of<typename Op::dst>(batch), seed + 2000, 1, mean);
   const gradients wanted = reference_gradients(x, w, dy, Op::config, Op::src::axes);
-  const double precision = tolerance<typename Op::bias::element>;
+  const double precision = accuracy<typename Op::bias::element>;
   const double weights_allowed = precision * wanted.weights.largest();
   // Where its terms cancel, a channel's sum is held to the size of as many typical ones.
   const double terms = static_cast<double>(dy.data.size()) / static_cast<double>(dy.dims[1]);
@@ -83,7 +83,7 @@ void check_gradients(int seed, index_t batch = 3, double mean = 0) {
 
   gradient_harness<Op> harness(x, w, dy, seed % 2 == 0 ? guarded_bytes::guard::after : guarded_bytes::guard::before);
   harness.run();
-  require_no_fault(harness.diff_src.fault(wanted.src, tolerance<element> * wanted.src.largest()));
+  require_no_fault(harness.diff_src.fault(wanted.src, accuracy<element> * wanted.src.largest()));
   require_no_fault(harness.diff_weights.fault(wanted.weights, weights_allowed));
   require_no_fault(harness.diff_bias.fault(wanted.bias, bias_allowed));
   harness.backward_weights(2, true);

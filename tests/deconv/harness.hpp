@@ -3,18 +3,12 @@
 
 #include <deconv/reference.hpp>
 #include <kiln/deconv.hpp>
+#include <support/accuracy.hpp>
 #include <support/buffer.hpp>
 #include <support/catch.hpp>
 #include <support/executors.hpp>
 
 namespace test {
-
-/// The accuracy that kiln promises, relative to the largest result before the activation.
-template <class T>
-inline constexpr double tolerance = std::is_same_v<T, double>          ? 1e-12
-                                    : std::is_same_v<T, float>         ? 2e-5
-                                    : std::is_same_v<T, kiln::float16> ? 1e-3
-                                                                       : 8e-3;
 
 // Catch2's macros are slow to compile, so they stay out of the templates.
 inline void require_ok(kiln::status s) {
@@ -91,7 +85,7 @@ void check_against_reference(int seed, index_t batch = 3, double mean = 0) {
 
   values wanted = reference_deconv(x, w, bias, Op::config, Op::src::axes);
   const double allowed =
-      wanted.largest() * std::max(tolerance<typename Op::dst::element>, tolerance<typename Op::bias::element>);
+      wanted.largest() * std::max(accuracy<typename Op::dst::element>, accuracy<typename Op::bias::element>);
   for (double& y : wanted.data) y = activated(y, Op::config.activation);
 
   for (const auto side : {guarded_bytes::guard::after, guarded_bytes::guard::before}) {

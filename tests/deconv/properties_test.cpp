@@ -73,7 +73,7 @@ TEST_CASE("a long sum of positive terms keeps its accuracy") {
   const values x(test::dims_of<Filter::src>(), 0.3F);
   const values w(test::dims_of<Filter::weights>(), 0.7F);
   const double sum = 1e6 * x.data[0] * w.data[0];
-  for (const double y : result_of<Filter>(x, w).data) REQUIRE(std::abs(y - sum) <= test::tolerance<float> * sum);
+  for (const double y : result_of<Filter>(x, w).data) REQUIRE(std::abs(y - sum) <= test::accuracy<float> * sum);
 }
 
 TEST_CASE("a sample's bits do not depend on the rest of a dynamic batch") {
@@ -150,6 +150,6 @@ TEST_CASE("a folded batch norm gives what the two layers give in turn") {
     const values new_bias = folded_bias.read();
     test::deconv_harness<Op> harness(x, folded_weights.read(), &new_bias);
     harness.run();
-    test::require_no_fault(harness.dst.fault(wanted, test::tolerance<double> * wanted.largest()));
+    test::require_no_fault(harness.dst.fault(wanted, test::accuracy<double> * wanted.largest()));
   }
 }

@@ -40,7 +40,7 @@ void check_copies(const worked_example& e, index_t copies) {
                              e.bias.empty() ? nullptr : &bias);
   harness.run();
   const values wanted = repeated(e.dst, dims_of<typename Op::dst>(), 1, copies);
-  require_no_fault(harness.dst.fault(wanted, tolerance<T> * wanted.largest()));
+  require_no_fault(harness.dst.fault(wanted, accuracy<T> * wanted.largest()));
 }
 
 /// In double, in which the smallest digits of the examples still count.

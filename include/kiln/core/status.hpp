@@ -53,7 +53,7 @@ struct [[nodiscard]] status {
       case errc::bad_format:
         return "the file's format is wrong";
       case errc::communication:
-        return "the members of the group could not communicate";
+        return "the group could not communicate, or another member's arguments were refused";
     }
     return "unknown error";
   }
