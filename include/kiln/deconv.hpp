@@ -48,6 +48,8 @@ struct deconv {
   static constexpr detail::point dst_extent = geometry.dst_extent();
   static constexpr detail::point weights_extent = geometry.weights_extent();
 
+  static constexpr bool linear = Config.activation.kind == detail::activation_kind::none;
+
   using layer = detail::forward_layer<deconv>;
   using adjoint = detail::adjoint_layer<deconv>;
   using compute = detail::compute_t<typename Src::element>;
@@ -130,7 +132,8 @@ struct deconv {
   template <executor Executor = serial>
   static status backward_data(const backward_data_arguments& a, Executor&& executor = {}) {
     using detail::input, detail::output;
-    constexpr detail::scratch_need need = scratch_for(detail::pass_tag<pass::backward_data>{});
+    static_assert(sizeof(detail::differentiable<linear>) > 0);
+    constexpr detail::scratch_need need = backward_data_need();
     detail::scratch_space scratch(a.scratch, need, executor.threads());
     const status s = detail::validate(input("diff_dst", a.diff_dst), input("weights", a.weights),
                                       output("diff_src", a.diff_src), scratch.as_argument());
@@ -146,7 +149,8 @@ struct deconv {
   template <executor Executor = serial>
   static status backward_weights(const backward_weights_arguments& a, Executor&& executor = {}) {
     using detail::input, detail::output;
-    constexpr detail::scratch_need need = scratch_for(detail::pass_tag<pass::backward_weights>{});
+    static_assert(sizeof(detail::differentiable<linear>) > 0);
+    constexpr detail::scratch_need need = backward_weights_need();
     detail::scratch_space scratch(a.scratch, need, executor.threads());
     const status s =
         detail::validate(input("src", a.src), input("diff_dst", a.diff_dst), output("diff_weights", a.diff_weights),
@@ -212,12 +216,15 @@ struct deconv {
   static constexpr detail::scratch_need scratch_for(detail::pass_tag<pass::forward> /*unused*/) {
     return detail::direct_pass<layer>::plain_need;
   }
-  static constexpr detail::scratch_need scratch_for(detail::pass_tag<pass::backward_data> /*unused*/) {
-    static_assert(sizeof(detail::differentiable<Config.activation == activation{}>) > 0);
-    return detail::direct_pass<adjoint>::plain_need;
+  static constexpr detail::scratch_need scratch_for(detail::pass_tag<pass::backward_data> /*unused*/) requires(linear) {
+    return backward_data_need();
   }
-  static constexpr detail::scratch_need scratch_for(detail::pass_tag<pass::backward_weights> /*unused*/) {
-    static_assert(sizeof(detail::differentiable<Config.activation == activation{}>) > 0);
+  static constexpr detail::scratch_need backward_data_need() { return detail::direct_pass<adjoint>::plain_need; }
+  static constexpr detail::scratch_need scratch_for(detail::pass_tag<pass::backward_weights> /*unused*/) requires(
+      linear) {
+    return backward_weights_need();
+  }
+  static constexpr detail::scratch_need backward_weights_need() {
     constexpr detail::scratch_need first = detail::weight_gradient<detail::gradient_layer<deconv>>::need;
     constexpr detail::scratch_need second = detail::bias_gradient<dst, compute>::need;
     return {detail::max(first.shared, second.shared), detail::max(first.per_thread, second.per_thread)};

@@ -30,32 +30,36 @@ constexpr pool_geometry pool_geometry_of(const pool_config& config) {
   }
 }
 
+/// A class of its own, because Clang drops every member of one whose assertion fails, and reports each use of them.
+template <pool_fault Fault>
+struct pool_rules {
+  using enum pool_fault;
+  static_assert(Fault != not_a_spec, "kiln: a pooling's first argument must be a kiln::spec");
+  static_assert(Fault != not_floating, "kiln: pooling needs floating-point elements");
+  static_assert(Fault != no_axes, "kiln: pooling needs 1 to 3 spatial axes");
+  static_assert(Fault != empty_input, "kiln: a pooling's input sizes must be at least 1");
+  static_assert(Fault != no_kernel, "kiln: pooling needs a .kernel");
+  static_assert(
+      Fault != wrong_length,
+      "kiln: a pooling's .kernel, .stride, .dilation and paddings each take one number, or one for each axis");
+  static_assert(Fault != below_one, "kiln: a pooling's .kernel, .stride and .dilation must be at least 1");
+  static_assert(Fault != negative_padding,
+                "kiln: a pooling's .padding, .pre_padding and .post_padding must not be negative");
+  static_assert(Fault != too_large,
+                "kiln: a pooling's .kernel, .stride, .dilation or padding is too large for its index arithmetic");
+  static_assert(Fault != uneven_caffe_padding,
+                "kiln: with a caffe .padding_mode, a pooling's .pre_padding and .post_padding must be equal");
+  static_assert(Fault != no_output,
+                "kiln: a pooling's output size must be at least 1; lower .kernel or .dilation, or raise .padding");
+  static_assert(Fault != empty_window, "kiln: every pooling window must hold an input; lower .padding or .dilation");
+};
+
 enum class pool_half { both, along_rows, across_rows };
 
 template <class Src, pool_config Config, class DstLayout, bool Averages>
 struct pool_layer {
   static constexpr pool_geometry geometry = pool_geometry_of<Src>(Config);
-
-  using enum pool_fault;
-  static_assert(geometry.fault != not_a_spec, "kiln: a pooling's first argument must be a kiln::spec");
-  static_assert(geometry.fault != not_floating, "kiln: pooling needs floating-point elements");
-  static_assert(geometry.fault != no_axes, "kiln: pooling needs 1 to 3 spatial axes");
-  static_assert(geometry.fault != empty_input, "kiln: a pooling's input sizes must be at least 1");
-  static_assert(geometry.fault != no_kernel, "kiln: pooling needs a .kernel");
-  static_assert(
-      geometry.fault != wrong_length,
-      "kiln: a pooling's .kernel, .stride, .dilation and paddings each take one number, or one for each axis");
-  static_assert(geometry.fault != below_one, "kiln: a pooling's .kernel, .stride and .dilation must be at least 1");
-  static_assert(geometry.fault != negative_padding,
-                "kiln: a pooling's .padding, .pre_padding and .post_padding must not be negative");
-  static_assert(geometry.fault != too_large,
-                "kiln: a pooling's .kernel, .stride, .dilation or padding is too large for its index arithmetic");
-  static_assert(geometry.fault != uneven_caffe_padding,
-                "kiln: with a caffe .padding_mode, a pooling's .pre_padding and .post_padding must be equal");
-  static_assert(geometry.fault != no_output,
-                "kiln: a pooling's output size must be at least 1; lower .kernel or .dilation, or raise .padding");
-  static_assert(geometry.fault != empty_window,
-                "kiln: every pooling window must hold an input; lower .padding or .dilation");
+  static_assert(sizeof(pool_rules<geometry.fault>) > 0);
 
   using whole = pool_layer;
   using src = pool_source<Src>;

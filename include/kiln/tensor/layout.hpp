@@ -36,6 +36,11 @@ KILN_DETAIL_INLINE constexpr index_t lay_out_spatial(strides& result, const shap
   return cell;
 }
 
+template <index_t Block>
+struct block_rule {
+  static_assert(Block == 4 || Block == 8 || Block == 16, "kiln: blocked<B> needs a B of 4, 8 or 16");
+};
+
 }  // namespace detail
 
 /// N, C, spatial...: NCHW, as in PyTorch and ONNX.
@@ -60,7 +65,7 @@ struct channels_last {
 /// N, C / Block, spatial..., Block: oneDNN's nChw16c for a Block of 16.
 template <index_t Block>
 struct blocked {
-  static_assert(Block == 4 || Block == 8 || Block == 16, "kiln: blocked<B> needs a B of 4, 8 or 16");
+  static_assert(sizeof(detail::block_rule<Block>) > 0);
 
   KILN_DETAIL_INLINE static constexpr kiln::strides strides(shape s) {
     kiln::strides result{.block = detail::max(Block, 1)};
