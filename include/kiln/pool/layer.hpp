@@ -30,7 +30,6 @@ constexpr pool_geometry pool_geometry_of(const pool_config& config) {
   }
 }
 
-/// A class of its own, because Clang drops every member of one whose assertion fails, and reports each use of them.
 template <pool_fault Fault>
 struct pool_rules {
   using enum pool_fault;

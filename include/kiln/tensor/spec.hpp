@@ -9,6 +9,27 @@
 namespace kiln {
 namespace detail {
 
+/// A class of its own, because Clang drops every member of one whose assertion fails, and reports each use of them.
+template <layout_fault Fault>
+struct layout_rules {
+  using enum layout_fault;
+  static_assert(Fault != too_many_axes, "kiln: a spec has at most 3 spatial axes");
+  static_assert(Fault != bad_size,
+                "kiln: a spec's N and C must be at least 1 and its spatial sizes at least 0; only N may be dynamic");
+  static_assert(Fault != too_large, "kiln: the tensor is too large for kiln::index_t");
+  static_assert(Fault != not_a_layout,
+                "kiln: a layout must have `static constexpr kiln::strides strides(kiln::shape)`");
+  static_assert(Fault != not_constant,
+                "kiln: a layout's strides() must be constexpr, and the tensor not too large for kiln::index_t");
+  static_assert(Fault != needs_three_axes, "kiln: the layout ndc1hwc0 needs 3 spatial axes");
+  static_assert(Fault != negative_stride,
+                "kiln: a layout's strides and origin must not be negative, and its block must be at least 1");
+  static_assert(Fault != self_overlap,
+                "kiln: sorted by stride, each axis of a layout must step past all that the smaller ones reach");
+  static_assert(Fault != samples_interleave,
+                "kiln: with a dynamic N, a layout's samples must not interleave, nor its strides depend on the batch");
+};
+
 /// What kiln::spec and the opaque specs have in common.
 template <class Element, class Layout, index_t N, index_t C, index_t... Spatial>
 struct basic_spec {
@@ -34,23 +55,7 @@ struct basic_spec {
   friend struct spec_access;
 
   static constexpr placement placed = place<Layout, sizeof(Element), N, C, Spatial...>();
-
-  using enum layout_fault;
-  static_assert(placed.fault != too_many_axes, "kiln: a spec has at most 3 spatial axes");
-  static_assert(placed.fault != bad_size,
-                "kiln: a spec's N and C must be at least 1 and its spatial sizes at least 0; only N may be dynamic");
-  static_assert(placed.fault != too_large, "kiln: the tensor is too large for kiln::index_t");
-  static_assert(placed.fault != not_a_layout,
-                "kiln: a layout must have `static constexpr kiln::strides strides(kiln::shape)`");
-  static_assert(placed.fault != not_constant,
-                "kiln: a layout's strides() must be constexpr, and the tensor not too large for kiln::index_t");
-  static_assert(placed.fault != needs_three_axes, "kiln: the layout ndc1hwc0 needs 3 spatial axes");
-  static_assert(placed.fault != negative_stride,
-                "kiln: a layout's strides and origin must not be negative, and its block must be at least 1");
-  static_assert(placed.fault != self_overlap,
-                "kiln: sorted by stride, each axis of a layout must step past all that the smaller ones reach");
-  static_assert(placed.fault != samples_interleave,
-                "kiln: with a dynamic N, a layout's samples must not interleave, nor its strides depend on the batch");
+  static_assert(sizeof(layout_rules<placed.fault>) > 0);
 };
 
 struct spec_access {
