@@ -16,8 +16,9 @@ inline void require_ok(kiln::status s) {
   REQUIRE(s.ok());
 }
 inline void require_no_fault(const std::string& fault) {
-  REQUIRE(fault == "");
-}  // NOLINT(readability-container-size-empty)
+  INFO(fault);
+  REQUIRE(fault.empty());
+}
 inline void require_that(bool holds, const char* what) {
   INFO(what);
   REQUIRE(holds);

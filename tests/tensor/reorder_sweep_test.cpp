@@ -45,7 +45,9 @@ void check_reorder(int seed) {
   REQUIRE(from.stored() == static_cast<std::size_t>(from.view().size()));
   REQUIRE(kiln::reorder(from.view(), to.view()).ok());
   for (double& value : x.data) value = static_cast<typename To::element>(value);
-  REQUIRE(to.fault(x, 0) == "");
+  const std::string fault = to.fault(x, 0);
+  INFO(fault);
+  REQUIRE(fault.empty());
 }
 
 }  // namespace

@@ -80,11 +80,11 @@ class scratch_space {
   scratch_space(const scratch_space&) = delete;
   scratch_space& operator=(const scratch_space&) = delete;
 
-  KILN_DETAIL_INLINE ~scratch_space() {
 #if !defined(KILN_NO_HEAP)
+  KILN_DETAIL_INLINE ~scratch_space() {
     if (owned_ != nullptr) ::operator delete(owned_);
-#endif
   }
+#endif
 
   [[nodiscard]] KILN_DETAIL_INLINE argument<true> as_argument() const {
     if (threads_ < 1) return {"executor", errc::invalid_argument};
