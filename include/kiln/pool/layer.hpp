@@ -13,9 +13,12 @@
 
 namespace kiln::detail::inline KILN_DETAIL_TARGET {
 
-/// Stands in for a `Src` that is no spec, so that only one error follows.
 template <class Src>
-using pool_source = std::conditional_t<is_spec<Src>, Src, spec<float, channels_first, 1, 1, 1>>;
+concept poolable = is_spec<Src> && floating_element<typename Src::element>;
+
+/// Stands in for a `Src` that cannot be pooled, so that only one error follows.
+template <class Src>
+using pool_source = std::conditional_t<poolable<Src>, Src, spec<float, channels_first, 1, 1, 1>>;
 
 template <class Src>
 constexpr pool_geometry pool_geometry_of(const pool_config& config) {
