@@ -3,11 +3,9 @@
 
 #include <cstddef>
 #include <kiln/deconv/bias_gradient.hpp>
+#include <kiln/deconv/choice.hpp>
 #include <kiln/deconv/config.hpp>
-#include <kiln/deconv/direct.hpp>
 #include <kiln/deconv/fold.hpp>
-#include <kiln/deconv/layer.hpp>
-#include <kiln/deconv/weight_gradient.hpp>
 #include <kiln/exec/executor.hpp>
 #include <kiln/exec/scratch.hpp>
 #include <kiln/tensor.hpp>
@@ -50,8 +48,7 @@ struct deconv {
 
   static constexpr bool linear = Config.activation.kind == detail::activation_kind::none;
 
-  using layer = detail::forward_layer<deconv>;
-  using adjoint = detail::adjoint_layer<deconv>;
+  using choice = detail::forward_choice<deconv>;
   using compute = detail::compute_t<typename Src::element>;
 
  public:
@@ -61,14 +58,17 @@ struct deconv {
   using weights = detail::spec_with_extent<typename Src::element, channels_first, Src::axes, weights_extent>;
   using diff_weights = detail::spec_with_extent<compute, channels_first, Src::axes, weights_extent>;
   using bias = spec<compute, channels_first, 1, dst_extent.c>;
-  /// Opaque, and tied to this operator type, instruction set and release.
-  struct packed : detail::opaque_spec<compute, 1, layer::plan.packed_size()> {};
 
   static constexpr deconv_config config = Config;
-  static constexpr kiln::algorithm algorithm = kiln::algorithm::direct;
+
+  /// Opaque, and tied to this operator type, instruction set and release.
+  struct packed : detail::opaque_spec<typename choice::packed::packed_element, 1, choice::packed::packed_size> {};
+
+  /// The one that forward uses with packed weights.
+  static constexpr kiln::algorithm algorithm = choice::packed::summary.algorithm;
 
   /// How many different kernels can run forward. Variant 0 is the one that runs by default.
-  static constexpr int variants = layer::tilings.count;
+  static constexpr int variants = choice::variants;
   template <int Variant>
   using with_variant = deconv<Src, detail::with_variant(Config, Variant), DstElement, DstLayout>;
 
@@ -139,9 +139,8 @@ struct deconv {
                                       output("diff_src", a.diff_src), scratch.as_argument());
     if (!s.ok() || a.diff_src.batch() == 0) return s;
     if (const status acquired = scratch.acquire(); !acquired.ok()) return acquired;
-    detail::direct_pass<adjoint>::template pack_and_run<typename adjoint::plain_packer>(
-        {a.diff_dst.data(), nullptr, nullptr, a.diff_src.data(), a.diff_src.batch()}, a.weights.data(), scratch,
-        executor);
+    detail::backward_data_pass<deconv>::pack_and_run(
+        {a.diff_dst.data(), nullptr, a.diff_src.data(), a.diff_src.batch()}, a.weights.data(), scratch, executor);
     return {};
   }
 
@@ -157,7 +156,7 @@ struct deconv {
                          output("diff_bias", a.diff_bias), scratch.as_argument());
     if (!s.ok()) return s;
     if (const status acquired = scratch.acquire(); !acquired.ok()) return acquired;
-    detail::weight_gradient<detail::gradient_layer<deconv>>::run(
+    detail::backward_weights_pass<deconv>::run(
         {a.src.data(), a.diff_dst.data(), a.diff_weights.data(), a.src.batch(), a.accumulate}, scratch, executor);
     if (a.diff_bias.given()) {
       detail::bias_gradient<dst, compute>::run(a.diff_dst.data(), a.src.batch(), a.diff_bias.data(), a.accumulate,
@@ -174,7 +173,7 @@ struct deconv {
       const const_view<from_spec> plain = from;
       if (const status s = detail::validate(detail::input("weights", plain), detail::output("packed", to)); !s.ok())
         return s;
-      layer::template packer_for<from_spec>::pack_all(plain.data(), to.data());
+      choice::packed::template pack<from_spec>(plain.data(), to.data());
     }
     return {};
   }
@@ -187,7 +186,7 @@ struct deconv {
     if constexpr (holds_weights<from_spec>()) {
       const const_view<from_spec> plain = from;
       check({detail::fault_of(plain), "weights"});
-      layer::template packer_for<from_spec>::pack_all(plain.data(), result.data());
+      choice::packed::template pack<from_spec>(plain.data(), result.data());
     }
     return result;
   }
@@ -211,21 +210,21 @@ struct deconv {
 
  private:
   static constexpr detail::scratch_need scratch_for(detail::pass_tag<pass::forward_packed> /*unused*/) {
-    return {.per_thread = detail::direct_pass<layer>::thread_bytes};
+    return choice::packed::packed_need;
   }
   static constexpr detail::scratch_need scratch_for(detail::pass_tag<pass::forward> /*unused*/) {
-    return detail::direct_pass<layer>::plain_need;
+    return choice::plain::plain_need;
   }
   static constexpr detail::scratch_need scratch_for(detail::pass_tag<pass::backward_data> /*unused*/) requires(linear) {
     return backward_data_need();
   }
-  static constexpr detail::scratch_need backward_data_need() { return detail::direct_pass<adjoint>::plain_need; }
+  static constexpr detail::scratch_need backward_data_need() { return detail::backward_data_pass<deconv>::plain_need; }
   static constexpr detail::scratch_need scratch_for(detail::pass_tag<pass::backward_weights> /*unused*/) requires(
       linear) {
     return backward_weights_need();
   }
   static constexpr detail::scratch_need backward_weights_need() {
-    constexpr detail::scratch_need first = detail::weight_gradient<detail::gradient_layer<deconv>>::need;
+    constexpr detail::scratch_need first = detail::backward_weights_pass<deconv>::need;
     constexpr detail::scratch_need second = detail::bias_gradient<dst, compute>::need;
     return {detail::max(first.shared, second.shared), detail::max(first.per_thread, second.per_thread)};
   }
@@ -258,14 +257,11 @@ struct deconv {
     if (!s.ok() || a.src.batch() == 0) return s;
     if (const status acquired = scratch.acquire(); !acquired.ok()) return acquired;
 
-    using direct = detail::direct_pass<layer>;
-    typename direct::arguments given{a.src.data(), nullptr, a.bias.data(), a.dst.data(), a.src.batch()};
+    const typename choice::packed::arguments given{a.src.data(), a.bias.data(), a.dst.data(), a.src.batch()};
     if constexpr (Pass == pass::forward) {
-      direct::template pack_and_run<typename layer::template packer_for<weights>>(given, a.weights.data(), scratch,
-                                                                                  executor);
+      choice::plain::pack_and_run(given, a.weights.data(), scratch, executor);
     } else {
-      given.packed = a.weights.data();
-      direct::run(given, scratch, executor);
+      choice::packed::run(given, a.weights.data(), scratch, executor);
     }
     return {};
   }

@@ -9,7 +9,7 @@
 
 namespace kiln {
 
-enum class algorithm { automatic, direct };
+enum class algorithm { automatic, direct, winograd };
 
 struct deconv_config {
   index_t out_channels = 0;  ///< Required.
@@ -22,6 +22,7 @@ struct deconv_config {
   index_t groups = 1;
   axes dilation = 1;
   kiln::padding_mode padding_mode = kiln::padding_mode::explicit_round_down;
+  bool accumulate = false;  ///< Whether forward adds to what dst holds, before the activation, as a residual needs.
   kiln::activation activation = {};
   kiln::algorithm algorithm = kiln::algorithm::automatic;
   int variant = -1;  ///< Which of the operator's `variants` runs forward. One out of range is ignored.
@@ -63,6 +64,7 @@ enum class deconv_fault {
   empty_output,
   too_large,
   activation,
+  winograd,
 };
 
 /// A layer with three spatial axes, of which the leading ones may be of size 1.
@@ -94,6 +96,16 @@ constexpr deconv_geometry adjoint_of(const deconv_geometry& g) {
     result.axes[i] = {a.out, a.in, a.kernel, 1, a.dilation, (a.kernel - 1) * a.dilation - a.before, a.stride};
   }
   return result;
+}
+
+/// Whether every axis is dense, and the phases of one have up to 2 or 3 taps.
+constexpr bool allows_winograd(const deconv_geometry& g) {
+  bool saves = false;
+  for (const deconv_axis& a : g.axes) {
+    if (a.dilation != 1) return false;
+    saves = saves || interval{2, 4}.holds(ceil_div(a.kernel, a.stride));
+  }
+  return saves;
 }
 
 /// The product of an extent's entries, with one sample if the batch is dynamic.
@@ -147,6 +159,7 @@ constexpr deconv_geometry make_geometry(const deconv_config& c, const point& src
     a.before = crop.before;
     a.out = uncropped - crop.before - crop.after;
   }
+  if (c.algorithm == algorithm::winograd && !allows_winograd(result)) return {winograd};
   const index_t largest = max(saturating_volume(result.dst_extent()), saturating_volume(result.weights_extent()));
   return largest > index_max / index_t{sizeof(double)} ? deconv_geometry{too_large} : result;
 }
@@ -182,6 +195,9 @@ struct deconv_rules {
   static_assert(Fault != too_large, "kiln: deconv's output or weights are too large for kiln::index_t");
   static_assert(Fault != activation,
                 "kiln: deconv's .activation needs a finite slope, and a lower bound that is not above the upper");
+  static_assert(Fault != winograd,
+                "kiln: deconv's .algorithm = winograd needs a .dilation of 1, and an axis on which .kernel over "
+                ".stride, rounded up, is 2 or 3");
 };
 
 template <bool Linear>

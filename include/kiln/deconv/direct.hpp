@@ -25,32 +25,39 @@ class direct_pass {
   static constexpr index_t dst_stage_at = src_stage_at + plan.src_stage().size * element;
   static constexpr index_t bias_at = dst_stage_at + plan.dst_stage().size * element;
 
- public:
   static constexpr index_t thread_bytes = bias_at + plan.bias_size() * element;
 
-  /// For plain weights. A thread that packs for itself keeps the number of its slice, and then the slice.
+  // A thread that packs for itself also keeps the number of its slice, and then the slice.
   static constexpr index_t slice_at = round_up(thread_bytes, cache_line);
+
+  template <class Weights>
+  static constexpr weight_map map_of = Layer::template map_of<Weights>;
+
+ public:
+  using arguments = typename Layer::arguments;
+  using packed_element = T;
+  static constexpr index_t packed_size = plan.packed_size();
+  static constexpr scratch_need packed_need{0, thread_bytes};
   static constexpr scratch_need plain_need =
       plan.packs_in_task ? scratch_need{0, slice_at + index_t{cache_line} + plan.slice_weights() * element}
-                         : scratch_need{plan.packed_size() * element, thread_bytes};
+                         : scratch_need{packed_size * element, thread_bytes};
+  static constexpr variant_summary summary = plan.summary();
 
-  struct arguments {
-    const S* src;
-    const T* packed;
-    const T* bias;  ///< May be null.
-    D* dst;
-    index_t batch;
-  };
-
-  template <class Executor>
-  KILN_DETAIL_INLINE static void run(const arguments& a, const scratch_space& scratch, Executor& executor) {
-    run_each(a, scratch, executor, [&](index_t task, std::byte* own) { run_task(a, task, own); });
+  template <class Weights>
+  static constexpr void pack(const typename Weights::element* weights, T* packed) {
+    packer<Layer, map_of<Weights>>::pack_all(weights, packed);
   }
 
-  /// The same from plain weights.
-  template <class Packer, class W, class Executor>
-  KILN_DETAIL_INLINE static void pack_and_run(arguments a, const W* weights, const scratch_space& scratch,
+  template <class Executor>
+  KILN_DETAIL_INLINE static void run(const arguments& a, const T* packed, const scratch_space& scratch,
+                                     Executor& executor) {
+    run_each(a, scratch, executor, [&](index_t task, std::byte* own) { run_task(a, packed, task, own); });
+  }
+
+  template <class W, class Executor>
+  KILN_DETAIL_INLINE static void pack_and_run(const arguments& a, const W* weights, const scratch_space& scratch,
                                               Executor& executor) {
+    using Packer = packer<Layer, map_of<typename Layer::plain_weights>>;
     if constexpr (plan.packs_in_task) {
       for (int thread = 0; thread < scratch.threads(); ++thread)
         new (scratch.of_thread<std::byte>(thread) + slice_at) index_t(-1);
@@ -63,8 +70,7 @@ class direct_pass {
                   const index_t panel = task / Packer::parts;
                   Packer::pack_part(weights, packed + panel * Packer::panel_size, panel, task % Packer::parts);
                 });
-      a.packed = packed;
-      run(a, scratch, executor);
+      run(a, packed, scratch, executor);
     }
   }
 
@@ -92,7 +98,7 @@ class direct_pass {
 
   /// Runs the tasks with their blocks changing fastest, so that a thread's consecutive ones share their weights.
   template <class Packer, class W>
-  KILN_DETAIL_NOINLINE static void pack_and_run_task(arguments a, const W* weights, index_t number,
+  KILN_DETAIL_NOINLINE static void pack_and_run_task(const arguments& a, const W* weights, index_t number,
                                                      std::byte* scratch) {
     constexpr index_t phases = plan.phase_tasks();
     constexpr index_t chunks = plan.chunks();
@@ -109,8 +115,7 @@ class direct_pass {
       Packer::pack_panel(weights, packed + (panel - needed.begin) * Packer::panel_size, panel);
     }
     held = slice / phases;
-    a.packed = displaced(packed, -needed.begin * Packer::panel_size);
-    run_task(a, number % count * slices + slice, scratch);
+    run_task(a, displaced(packed, -needed.begin * Packer::panel_size), number % count * slices + slice, scratch);
   }
 
   /// Slices change fastest, so that a thread's consecutive tasks share their inputs.
@@ -199,10 +204,11 @@ class direct_pass {
         {a.src, first, task % sharers * src_rate * steps}, {a.dst, outputs_of(box_of(task + 1, a.batch)).first, 0}};
   }
 
-  KILN_DETAIL_NOINLINE static void run_task(const arguments& a, index_t task, [[maybe_unused]] std::byte* scratch) {
+  KILN_DETAIL_NOINLINE static void run_task(const arguments& a, const T* packed, index_t task,
+                                            [[maybe_unused]] std::byte* scratch) {
     const task_box box = box_of(task, a.batch);
     const output_box out = outputs_of(box);
-    typename sweep<Layer>::operands o{{}, a.packed, a.bias, {}, a.batch};
+    typename sweep<Layer>::operands o{{}, packed, a.bias, {}, a.batch};
 
     if constexpr (plan.stages_src) {
       auto* const memory = reinterpret_cast<T*>(scratch + src_stage_at);

@@ -4,6 +4,7 @@
 #include <kiln/core/element.hpp>
 #include <kiln/deconv/gradient_plan.hpp>
 #include <kiln/deconv/pack.hpp>
+#include <kiln/deconv/pass.hpp>
 #include <kiln/deconv/plan.hpp>
 #include <kiln/tensor/spec.hpp>
 #include <type_traits>
@@ -34,6 +35,19 @@ struct layer_tensors {
   });
   static constexpr strides src_strides = problem.src;
   static constexpr strides dst_strides = problem.dst;
+  static constexpr kiln::activation activation = Adjoint ? kiln::activation{} : Op::config.activation;
+  static constexpr bool accumulates = !Adjoint && Op::config.accumulate;
+
+  using arguments = pass_arguments<src_element, dst_element, compute>;
+  using plain_weights = typename Op::weights;
+
+  /// Where weights of the spec `Weights` lie. An adjoint takes only plain ones.
+  template <class Weights>
+  static constexpr weight_map map_of = Adjoint
+                                           ? adjoint_weights(forward, problem)
+                                           : weight_map{
+                                                 problem.reordered(placement_of<Weights>.strides),
+                                                 problem.geometry.in_channels* placement_of<Weights>.strides.sample};
 };
 
 template <class Op>
@@ -41,29 +55,13 @@ using forward_tensors = layer_tensors<Op, typename Op::src, typename Op::dst, fa
 template <class Op>
 using adjoint_tensors = layer_tensors<Op, typename Op::dst, typename Op::src, true>;
 
-template <class Op>
-struct forward_layer : forward_tensors<Op> {
-  using forward_tensors<Op>::problem;
-  static constexpr ranked_tilings tilings = rank_tilings(problem, this_machine);
-  static constexpr deconv_plan plan = make_plan(problem, this_machine, tilings, Op::config.variant);
-  static constexpr kiln::activation activation = Op::config.activation;
+template <class Tensors>
+inline constexpr ranked_tilings direct_tilings = rank_tilings(Tensors::problem, this_machine);
 
-  template <class Weights>
-  static constexpr weight_map map_of{problem.reordered(placement_of<Weights>.strides),
-                                     problem.geometry.in_channels* placement_of<Weights>.strides.sample};
-  template <class Weights>
-  using packer_for = packer<forward_layer, map_of<Weights>>;
-};
-
-/// backward_data: a strided convolution of diff_dst, on the kernels of forward.
-template <class Op>
-struct adjoint_layer : adjoint_tensors<Op> {
-  using adjoint_tensors<Op>::problem;
-  static constexpr deconv_plan plan = make_plan(problem, this_machine, rank_tilings(problem, this_machine), 0);
-  static constexpr kiln::activation activation{};
-
-  static constexpr weight_map map = adjoint_weights(adjoint_tensors<Op>::forward, problem);
-  using plain_packer = packer<adjoint_layer, map>;
+/// The direct form of forward or, on adjoint tensors, of backward_data: a strided convolution on the same kernels.
+template <class Tensors, int Rank>
+struct direct_layer : Tensors {
+  static constexpr deconv_plan plan = make_plan(Tensors::problem, this_machine, direct_tilings<Tensors>, Rank);
 };
 
 /// backward_weights, which reads diff_dst through the same windows as backward_data.

@@ -5,6 +5,7 @@
 #pragma once
 
 #include <array>
+#include <kiln/deconv/pass.hpp>
 #include <kiln/deconv/search.hpp>
 #include <kiln/deconv/stage.hpp>
 #include <kiln/deconv/tiling.hpp>
@@ -87,6 +88,12 @@ struct deconv_plan : tiling {
 
   /// The bias of every column, where folded phases repeat the channels within a vector.
   [[nodiscard]] constexpr index_t bias_size() const { return !pixel_lanes() && fold() > 1 ? panels() * width() : 0; }
+
+  [[nodiscard]] constexpr variant_summary summary() const {
+    const char* const held = pixel_lanes() ? "pixels" : use == lane_use::depthwise ? "groups" : "output channels";
+    return {algorithm::direct, held,       point_count(), columns, fold(), {1, 1, 1},
+            block_positions(), stages_src, stages_dst};
+  }
 };
 
 /// Grows a task from one tile until it is worth a call, wastes little on halos, and reuses the weights that it loads.

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <kiln/deconv/gradient_kernel.hpp>
+#include <kiln/deconv/pass.hpp>
 #include <kiln/deconv/staging.hpp>
 #include <kiln/exec/executor.hpp>
 #include <kiln/exec/scratch.hpp>
@@ -50,13 +51,8 @@ class weight_gradient {
   static constexpr scratch_need need{(plan.shares > 1 ? plan.shares * share_size : 0) * index_t{sizeof(T)},
                                      (spare_at + spare_rows * slice_row) * index_t{sizeof(T)}};
 
-  struct arguments {
-    const typename Layer::dst_element* src;  // The layer is the adjoint, whose output is like src.
-    const typename Layer::src_element* diff_dst;
-    T* diff_weights;
-    index_t batch;
-    bool accumulate;
-  };
+  // The layer is the adjoint, whose output is like src.
+  using arguments = gradient_arguments<typename Layer::dst_element, typename Layer::src_element, T>;
 
   template <class Executor>
   KILN_DETAIL_INLINE static void run(const arguments& a, const scratch_space& scratch, Executor& executor) {
