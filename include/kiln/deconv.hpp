@@ -2,3 +2,4 @@
 #pragma once
 
 #include <kiln/deconv/operator.hpp>
+#include <kiln/deconv/stream.hpp>

@@ -1,0 +1,2 @@
+add_executable(bench_stream EXCLUDE_FROM_ALL measure.cpp)
+target_link_libraries(bench_stream PRIVATE kiln_development)
