@@ -2,10 +2,16 @@
 
 set(KILN_BENCHMARK_LAYERS "." CACHE STRING "Only layers whose <suite>/<name> matches this regular expression get targets")
 
+set(KILN_BENCHMARK_LAYOUTS both CACHE STRING "The plain layouts that deconvolution is built for: both, channels_first or channels_last")
+if(NOT KILN_BENCHMARK_LAYOUTS MATCHES "^(both|channels_first|channels_last)$")
+  message(FATAL_ERROR "kiln: KILN_BENCHMARK_LAYOUTS must be both, channels_first or channels_last")
+endif()
+
 kiln_require(benchmark)
 kiln_require(dnnl OPTIONAL)
 
-add_library(kiln_bench_support STATIC support/limits.cpp support/main.cpp support/session.cpp)
+add_library(kiln_bench_support STATIC support/limits.cpp support/main.cpp support/no_study.cpp support/session.cpp
+                                      support/tensors.cpp)
 target_link_libraries(kiln_bench_support PUBLIC kiln_development PRIVATE benchmark::benchmark)
 target_include_directories(kiln_bench_support PUBLIC "${CMAKE_CURRENT_SOURCE_DIR}")
 set_source_files_properties(support/limits.cpp PROPERTIES COMPILE_OPTIONS -ffp-contract=fast)
@@ -18,7 +24,10 @@ if(TARGET DNNL::dnnl)
 else()
   message(STATUS "kiln: oneDNN 3 was not found, so the benchmarks run without it")
 endif()
-target_compile_definitions(kiln_bench_support PUBLIC KILN_BENCH_ONEDNN=$<TARGET_EXISTS:DNNL::dnnl>)
+target_compile_definitions(
+  kiln_bench_support PUBLIC KILN_BENCH_ONEDNN=$<TARGET_EXISTS:DNNL::dnnl>
+                            KILN_BENCH_FIRST=$<NOT:$<STREQUAL:${KILN_BENCHMARK_LAYOUTS},channels_last>>
+                            KILN_BENCH_LAST=$<NOT:$<STREQUAL:${KILN_BENCHMARK_LAYOUTS},channels_first>>)
 
 # The headers that every layer shares are most of a layer's compile time.
 kiln_write_file("${CMAKE_CURRENT_BINARY_DIR}/empty.cpp" "")

@@ -1,15 +1,19 @@
 """Times kiln beside its peers, layer by layer, and prints Markdown tables of ratios."""
 
 import argparse
-import dataclasses
-import json
+import math
+import os
 import re
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
-from driver import footprint, peers, programs, report
+from driver import chart, footprint, peers, programs, report, saved
 from driver.model import SUITE_DIR, BenchError, Layer, Settings, Timing, read_suite
+from driver.programs import Program
+from driver.saved import Run
+from driver.timing import Pacer
 
 
 def _items(text: str) -> tuple[str, ...]:
@@ -24,15 +28,21 @@ def _parse() -> argparse.Namespace:
     add("-l", "--layers", default="", metavar="REGEX", help="the layers whose name or family matches")
     add("-p", "--passes", type=_items, default=(), metavar="LIST", help="such as forward,backward")
     add("-o", "--only", type=_items, default=(), metavar="LIST", help="such as kiln,onednn or kiln/channels_last")
-    add("-q", "--quick", action="store_true", help="3 repetitions of 5 ms, rather than 7 of 20 ms")
+    add("-s", "--study", type=_items, default=(), metavar="LIST", help="any of layouts,double,half,plain_weights")
+    pace = parser.add_mutually_exclusive_group().add_argument
+    pace("-q", "--quick", action="store_true", help="3 repetitions of 5 ms, rather than 7 of 20 ms")
+    pace("-m", "--minutes", type=float, help="shorten the repetitions so that the timing takes about this long")
     add("-v", "--verbose", action="store_true", help="show every layout's time, and the implementation chosen")
     add("--json", type=Path, metavar="FILE", help="also save every time")
+    add("--peers", type=Path, metavar="FILE", help="time only kiln, and take the peers' times from a --json file")
+    add("--chart", type=Path, metavar="FILE", help="also draw the first table as an SVG")
     add("--code-limit", type=float, metavar="KIB", help="with --footprint, fail unless each layer's code is smaller")
     add("--no-build", action="store_true", help="run the programs as they are")
     add("--build-dir", type=Path, required=True, help=argparse.SUPPRESS)
     mode = parser.add_mutually_exclusive_group().add_argument
     mode("--build-only", action="store_true", help="build the programs, and stop")
     mode("--check", action="store_true", help="only compare kiln's answers with oneDNN's, which must be installed")
+    mode("--show", type=Path, metavar="FILE", help="run nothing, and report the times in a --json file")
     mode("--footprint", action="store_true", help="report compile time and code size, rather than speed")
     options = parser.parse_intermixed_args()
 
@@ -42,8 +52,13 @@ def _parse() -> argparse.Namespace:
         parser.error(f"--only takes kiln, {', '.join(report.PEERS)}, not '{library}'")
     if options.code_limit is not None and not options.footprint:
         parser.error("--code-limit needs --footprint")
-    if options.json and not options.json.parent.is_dir():
-        parser.error(f"there is no folder {options.json.parent}")
+    if options.minutes is not None and not 0 < options.minutes < math.inf:
+        parser.error("--minutes must be above 0")
+    for path in (options.json, options.chart):
+        if path and not path.parent.is_dir():
+            parser.error(f"there is no folder {path.parent}")
+    if options.show:
+        options.suites = options.suites or suites
     options.suites = options.suites or [suite for suite in suites if not suite.endswith("_extra")]
     return options
 
@@ -60,27 +75,39 @@ def _select(suites: Sequence[str], expression: str) -> list[Layer]:
     return chosen
 
 
-def _check(build_dir: Path, layers: Sequence[Layer], passes: tuple[str, ...]) -> None:
+def _check(chosen: Sequence[tuple[Layer, list[Program]]], passes: tuple[str, ...]) -> None:
     """The programs compare the answers themselves. This makes sure that they had something to compare."""
-    for layer in layers:
-        timings = programs.run(programs.find(build_dir, layer), Settings(passes, (), 1, 1e-6)).timings
+    for layer, parts in chosen:
+        timings = programs.run_all(parts, Settings(passes, (), 1, 1e-6)).timings
         own, peer = ({item.pass_name for item in timings if item.library == name} for name in ("kiln", "onednn"))
         if not own & peer:
             raise BenchError(f"{layer.suite}/{layer.name}: oneDNN is missing, or has only reference code for it")
         print(f"{layer.suite}/{layer.name}: kiln agrees with oneDNN in {', '.join(sorted(own & peer))}")
 
 
-def _measure(options: argparse.Namespace, layers: Sequence[Layer]) -> None:
-    settings = Settings(options.passes, options.only, *((3, 0.005) if options.quick else (7, 0.02)))
-    paths = [programs.find(options.build_dir, layer) for layer in layers]
+def _measure(options: argparse.Namespace, chosen: Sequence[tuple[Layer, list[Program]]]) -> Run:
+    pacer = Pacer(options.minutes * 60, len(chosen)) if options.minutes else None
+    earlier = saved.load(options.peers, [layer for layer, _ in chosen]) if options.peers else None
+    only = options.only or (("kiln",) if earlier or options.study else ())
+    settings = Settings(options.passes, only, *((3, 0.005) if options.quick else (7, 0.02)))
     facts = peers.load(settings)
     libraries = list(facts)
+    facts |= {"processor": report.processor(), "repetitions": str(settings.repetitions)}
+    if cap := os.environ.get("ONEDNN_MAX_CPU_ISA"):
+        facts["onednn_cap"] = cap
+    if earlier and earlier.facts["processor"] != facts["processor"]:
+        raise BenchError(f"{options.peers} holds times from another processor: {earlier.facts['processor']}")
+
     results: list[tuple[Layer, list[Timing]]] = []
     peak = 0.0
-    for number, (layer, program) in enumerate(zip(layers, paths, strict=True), 1):
-        print(f"[{number}/{len(layers)}] {layer.suite}/{layer.name}", file=sys.stderr)
-        outcome = programs.run(program, settings)
-        timings = outcome.timings + peers.measure(program.parent.name, layer, libraries, settings)
+    for number, (layer, parts) in enumerate(chosen, 1):
+        print(f"[{number}/{len(chosen)}] {layer.suite}/{layer.name}", file=sys.stderr)
+        paced = pacer.next(settings, len(results[-1][1]) if results else None) if pacer else settings
+        outcome = programs.run_all(parts, paced)
+        passes = tuple(part.pass_name for part in parts if part.pass_name) or settings.passes
+        timings = outcome.timings + peers.measure(
+            parts[0].path.parent.name, layer, libraries, replace(paced, passes=passes)
+        )
         results.append((layer, timings))
         facts |= {key: outcome.facts[key] for key in ("compiler", "isa", "onednn") if key in outcome.facts}
         peak = max(peak, outcome.peak_flops)
@@ -90,15 +117,18 @@ def _measure(options: argparse.Namespace, layers: Sequence[Layer]) -> None:
 
     if all(item.library in ("limit", "copy") for _, timings in results for item in timings):
         raise BenchError(f"nothing that is installed matches --only {','.join(settings.only)}")
-    print(f"{report.heading(facts, peak, settings.repetitions)}\n\n{report.tables(results)}")
+    if peak:
+        facts["peak_gflops"] = f"{peak * 1e-9:.0f}"
+    return saved.with_peers(Run(facts, results), earlier) if earlier else Run(facts, results)
+
+
+def _report(options: argparse.Namespace, run: Run) -> None:
+    print(f"{report.heading(run.facts)}\n\n{report.tables(run.results)}")
     if options.json:
-        records = [
-            {"suite": layer.suite, "layer": layer.name, "family": layer.family, **dataclasses.asdict(timing)}
-            for layer, timings in results
-            for timing in timings
-        ]
-        context = {**facts, "processor": report.processor(), "peak_flops": peak}
-        options.json.write_text(json.dumps({"context": context, "timings": records}, indent=1) + "\n")
+        saved.save(options.json, run)
+    if options.chart:
+        title, rows = next(iter(report.sections(run.results).items()))
+        options.chart.write_text(chart.draw(title, rows, run.facts), encoding="utf-8")
 
 
 def main() -> None:
@@ -107,12 +137,16 @@ def main() -> None:
     if options.footprint:
         footprint.measure(options.build_dir, layers, options.code_limit)
         return
+    if options.show:
+        _report(options, saved.load(options.show, layers, options.passes))
+        return
+    chosen = [(layer, programs.choose(options.build_dir, layer, options.passes, options.study)) for layer in layers]
     if not options.no_build:
-        programs.build(options.build_dir, layers)
+        programs.build(options.build_dir, [part for _, parts in chosen for part in parts])
     if options.check:
-        _check(options.build_dir, layers, options.passes)
+        _check(chosen, options.passes)
     elif not options.build_only:
-        _measure(options, layers)
+        _report(options, _measure(options, chosen))
 
 
 if __name__ == "__main__":

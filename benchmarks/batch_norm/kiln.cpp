@@ -84,7 +84,7 @@ template <class Variant>
 void add_variant(session& target) {
   using op = layer<Variant>;
   using src = typename op::src;
-  constexpr kiln::index_t size = logical<src>::size();
+  constexpr kiln::index_t size = src::template with_layout<kiln::channels_first>::size();
   constexpr kiln::index_t channels = src::dims[1];
   const problem given{.dims = {src::dims.begin(), src::dims.end()},
                       .src = random_values(size, 1, -0.5F, 1.5F),

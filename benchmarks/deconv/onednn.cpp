@@ -18,13 +18,12 @@ struct geometry {
 
 geometry make_geometry(const shape& sizes) {
   geometry result{{sizes.batch, sizes.in_channels}, {sizes.batch, sizes.out_channels}, {}, {}};
+  const dims output = sizes.output();
   for (std::size_t i = 0; i < sizes.input.size(); ++i) {
-    const auto extent = (sizes.kernel.at(i) - 1) * sizes.dilation.at(i) + 1;
-    const auto after = sizes.padding.at(i) - sizes.output_padding.at(i);
     result.src.push_back(sizes.input[i]);
-    result.dst.push_back((sizes.input[i] - 1) * sizes.stride.at(i) + extent - sizes.padding[i] - after);
+    result.dst.push_back(output[i]);
     result.dilation.push_back(sizes.dilation[i] - 1);
-    result.padding_after.push_back(after);
+    result.padding_after.push_back(sizes.padding[i] - sizes.output_padding[i]);
   }
   return result;
 }
@@ -47,6 +46,8 @@ class candidates {
   candidates(session& target, const problem& given, const onednn::layout& layout)
       : target_(target),
         given_(given),
+        tag_(layout.tag),
+
         layout_(layout.name),
         sizes_(make_geometry(given.sizes)),
         plain_(plain_weights(given.sizes)),
@@ -64,6 +65,32 @@ class candidates {
         {DNNL_ARG_WEIGHTS, onednn::make_memory(descriptor.weights_desc(), given_.weights, plain_)},
         {DNNL_ARG_DST, dst}};
     add("forward", descriptor, onednn::make_runner(descriptor, arguments), dst);
+  }
+
+  void add_quantized(const quantized_problem& given) const {
+    if (!wants("forward_int8")) return;
+    using type = dnnl::memory::data_type;
+    dnnl::primitive_attr attributes = onednn::attributes();
+    attributes.set_scales_mask(DNNL_ARG_SRC, 0);
+    attributes.set_scales_mask(DNNL_ARG_WEIGHTS, given.sizes.groups > 1 ? 3 : 1);
+    attributes.set_scales_mask(DNNL_ARG_DST, 0);
+    const auto descriptor = describe_forward(dnnl::prop_kind::forward_inference, {sizes_.src, type::u8, tag_},
+                                             {plain_.get_dims(), type::s8, dnnl::memory::format_tag::any},
+                                             {sizes_.dst, type::s8, tag_}, attributes);
+    if (!onednn::is_usable(descriptor)) return;
+
+    const auto scales = [](const values& numbers) {
+      return onednn::make_memory(onednn::plain({static_cast<std::int64_t>(numbers.size())}), numbers);
+    };
+    const dnnl::memory dst(descriptor.dst_desc(), onednn::engine());
+    const onednn::arguments arguments{
+        {DNNL_ARG_SRC, onednn::make_memory(descriptor.src_desc(), given.src)},
+        {DNNL_ARG_WEIGHTS, onednn::make_memory(descriptor.weights_desc(), given.weights, plain_)},
+        {DNNL_ARG_DST, dst},
+        {DNNL_ARG_ATTR_SCALES | DNNL_ARG_SRC, scales({given.src_scale})},
+        {DNNL_ARG_ATTR_SCALES | DNNL_ARG_WEIGHTS, scales(given.weight_scales)},
+        {DNNL_ARG_ATTR_SCALES | DNNL_ARG_DST, scales({given.dst_scale})}};
+    add("forward_int8", descriptor, onednn::make_runner(descriptor, arguments), dst, one_step);
   }
 
   void add_backward_data() const {
@@ -91,7 +118,7 @@ class candidates {
         {DNNL_ARG_SRC, onednn::make_memory(descriptor.src_desc(), given_.src)},
         {DNNL_ARG_DIFF_DST, onednn::make_memory(descriptor.diff_dst_desc(), given_.diff_dst)},
         {DNNL_ARG_DIFF_WEIGHTS, diff_weights}};
-    const dnnl::memory as_stored(onednn::plain({static_cast<std::int64_t>(given_.weights.size())}), onednn::engine(),
+    const dnnl::memory as_stored(onednn::plain({given_.sizes.weights_size()}), onednn::engine(),
                                  plain.get_data_handle());
     add("backward_weights", descriptor,
         in_turn(onednn::make_runner(descriptor, arguments), reorder(diff_weights, plain)), as_stored);
@@ -100,29 +127,38 @@ class candidates {
  private:
   using runner = std::function<void()>;
 
-  [[nodiscard]] bool wants(const std::string& pass) const { return target_.wants({pass, "onednn", layout_}); }
+  [[nodiscard]] bool wants(const std::string& pass) const {
+    return pass == given_.pass && target_.wants({pass, "onednn", layout_});
+  }
 
   void add(const std::string& pass, const dnnl::primitive_desc& descriptor, const runner& run,
-           const dnnl::memory& result) const {
+           const dnnl::memory& result, tolerance allowed = {}) const {
     onednn::describe(target_);
     target_.add({pass, "onednn", layout_},
                 {.run = run,
                  .results = [result] { return std::vector<values>{onednn::to_values(result)}; },
-                 .detail = descriptor.impl_info_str()});
+                 .detail = descriptor.impl_info_str(),
+                 .allowed = allowed});
   }
 
   [[nodiscard]] dnnl::deconvolution_forward::primitive_desc describe_forward(dnnl::prop_kind kind) const {
+    return describe_forward(kind, src_, weights_, dst_, onednn::attributes());
+  }
+
+  [[nodiscard]] dnnl::deconvolution_forward::primitive_desc describe_forward(
+      dnnl::prop_kind kind, const dnnl::memory::desc& src, const dnnl::memory::desc& weights,
+      const dnnl::memory::desc& dst, const dnnl::primitive_attr& attributes) const {
     return {onednn::engine(),
             kind,
             dnnl::algorithm::deconvolution_direct,
-            src_,
-            weights_,
-            dst_,
+            src,
+            weights,
+            dst,
             given_.sizes.stride,
             sizes_.dilation,
             given_.sizes.padding,
             sizes_.padding_after,
-            onednn::attributes(),
+            attributes,
             /*allow_empty=*/true};
   }
 
@@ -162,7 +198,9 @@ class candidates {
 
   session& target_;
   const problem& given_;
+  dnnl::memory::format_tag tag_;
   std::string layout_;
+
   geometry sizes_;
   dnnl::memory::desc plain_, src_, weights_, dst_;
 };
@@ -175,6 +213,12 @@ void add_onednn(session& target, const problem& given) {
     in_layout.add_forward();
     in_layout.add_backward_data();
     in_layout.add_backward_weights();
+  }
+}
+
+void add_onednn(session& target, const quantized_problem& given) {
+  for (const onednn::layout& layout : onednn::layouts(given.sizes.input.size() + 2)) {
+    candidates(target, given, layout).add_quantized(given);
   }
 }
 

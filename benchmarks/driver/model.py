@@ -1,7 +1,8 @@
 """The values that the parts of the driver exchange."""
 
 import csv
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -55,13 +56,16 @@ class Candidate:
 
 @dataclass(frozen=True)
 class Timing:
-    """The best time of one call. The libraries "limit" and "copy" are yardsticks."""
+    """The best time of one call. The libraries "limit" and "copy" are yardsticks, and "kiln_<case>" are studies."""
 
     pass_name: str
     library: str
     layout: str
     seconds: float
     detail: str = ""
+
+
+Results = Sequence[tuple[Layer, Sequence[Timing]]]
 
 
 @dataclass(frozen=True)
@@ -72,6 +76,12 @@ class Settings:
     only: tuple[str, ...]
     repetitions: int
     seconds: float
+    least_repetitions: int = 3
+
+    def repetitions_of(self, call: float) -> int:
+        """A call that is longer than a repetition gets fewer of them."""
+        fitting = math.ceil(self.repetitions * min(self.seconds / call, 1))
+        return min(max(fitting, self.least_repetitions), self.repetitions)
 
     def wants_library(self, library: str) -> bool:
         return not self.only or any(item.split("/")[0] == library for item in self.only)

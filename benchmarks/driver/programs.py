@@ -3,8 +3,8 @@
 import json
 import subprocess
 import sys
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from driver.model import BenchError, Layer, Settings, Timing
@@ -19,20 +19,50 @@ class Outcome:
     """Per second; 0 if the layer does no arithmetic."""
 
 
-def build(build_dir: Path, layers: Sequence[Layer]) -> None:
-    targets = [f"bench_{layer.key}" for layer in layers]
+@dataclass(frozen=True)
+class Program:
+    path: Path
+    """In a folder named after its operator. Its name is its CMake target's."""
+    pass_name: str | None
+    """None if it holds all of its layer's passes."""
+
+
+def choose(build_dir: Path, layer: Layer, passes: Sequence[str], studies: Sequence[str]) -> list[Program]:
+    """The fewest programs of a layer that hold `passes` and `studies`. With neither, those of its usual passes."""
+    offered: dict[str, list[str]]
+    for manifest in build_dir.glob("benchmarks/*/programs.json"):
+        offered = {key: text.split(";") if text else [] for key, text in json.loads(manifest.read_text()).items()}
+        if layer.suite in offered["suites"]:
+            break
+    else:
+        raise BenchError(f"{layer.suite} has not been configured in {build_dir}")
+
+    stem = manifest.with_name(f"bench_{layer.key}")
+    for study in set(studies) - set(offered["studies"]):
+        raise BenchError(f"{layer.suite} has no study '{study}'; it has: {', '.join(offered['studies']) or 'none'}")
+    if not offered["passes"]:
+        return [Program(stem, None)]
+
+    first = offered["passes"][0]
+    wanted = passes or ([] if studies else offered["passes"])
+    parts = dict.fromkeys(studies, first)
+    for name in offered["passes"] + offered["optional_passes"]:
+        if name in wanted and name not in parts.values():  # A study times the first pass too.
+            parts[name] = name
+    if not parts:
+        raise BenchError(f"{layer.suite} has no pass among: {', '.join(passes)}")
+    return [Program(stem.with_suffix(f".{part}"), pass_name) for part, pass_name in parts.items()]
+
+
+def build(build_dir: Path, programs: Iterable[Program]) -> None:
+    targets = [program.path.name for program in programs]
     if subprocess.run(["cmake", "--build", str(build_dir), "--target", *targets], stdout=sys.stderr).returncode:
         raise BenchError("the build failed")
 
 
-def find(build_dir: Path, layer: Layer) -> Path:
-    """The program lies in a folder named after its operator."""
-    for program in build_dir.glob(f"benchmarks/*/bench_{layer.key}"):
-        return program
-    raise BenchError(f"{layer.suite}/{layer.name} has not been built in {build_dir}")
-
-
 def run(program: Path, settings: Settings) -> Outcome:
+    if not program.exists():
+        raise BenchError(f"{program} has not been built")
     command = [
         str(program),
         "--benchmark_format=json",
@@ -40,6 +70,7 @@ def run(program: Path, settings: Settings) -> Outcome:
         f"--passes={','.join(settings.passes)}",
         f"--only={','.join(settings.only)}",
         f"--repetitions={settings.repetitions}",
+        f"--least={settings.least_repetitions}",
         f"--seconds={settings.seconds}",
     ]
     process = subprocess.run(command, capture_output=True, text=True)
@@ -62,3 +93,17 @@ def run(program: Path, settings: Settings) -> Outcome:
         timing = Timing(pass_name, library, layout, call * entry["share"], entry.get("label", ""))
         best[entry["name"]] = min(best.get(entry["name"], timing), timing, key=lambda item: item.seconds)
     return Outcome([best[name] for name in sorted(best)], facts, peak)
+
+
+def run_all(programs: Sequence[Program], settings: Settings) -> Outcome:
+    """Of the times that several programs take of one candidate, keeps the best."""
+    outcomes = [
+        run(program.path, replace(settings, passes=(program.pass_name,)) if program.pass_name else settings)
+        for program in programs
+    ]
+    slowest_first = sorted((item for outcome in outcomes for item in outcome.timings), key=lambda item: -item.seconds)
+    best = {(item.pass_name, item.library, item.layout): item for item in slowest_first}
+    order = [program.pass_name for program in programs]
+    keys = sorted(best, key=lambda key: (order.index(key[0]) if key[0] in order else 0, key))
+    facts = {key: value for outcome in outcomes for key, value in outcome.facts.items()}
+    return Outcome([best[key] for key in keys], facts, max(outcome.peak_flops for outcome in outcomes))

@@ -1,6 +1,5 @@
 """Turns timings into Markdown tables of ratios."""
 
-import os
 import platform
 import re
 from collections.abc import Callable, Iterable, Sequence
@@ -8,9 +7,19 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import geometric_mean
 
-from driver.model import Layer, Timing
+from driver.model import Layer, Results, Timing
 
 PEERS = {"onednn": "oneDNN", "pytorch": "PyTorch", "onnxruntime": "ONNX Runtime"}
+_CASES = {
+    "kiln_blocked": "Blocked",
+    "kiln_halo": "Halo",
+    "kiln_slice": "Slice",
+    "kiln_first_to_last": "First to last",
+    "kiln_double": "double",
+    "kiln_float16": "float16",
+    "kiln_bfloat16": "bfloat16",
+    "kiln_plain_weights": "Plain weights",
+}
 _LAYOUT_ORDER = ("channels_first", "channels_last")
 
 
@@ -80,12 +89,22 @@ def _ratios(rows: Sequence[Row], layouts: Sequence[str]) -> list[Ratio]:
     def copies(layout: str) -> Ratio:
         return Ratio(f"Copies, {_short(layout)}", lambda row: row.kiln(layout), lambda row: row.copy(layout), max)
 
+    def case(library: str) -> Ratio:
+        return Ratio(_CASES[library], lambda row: row.fastest([library]), Row.kiln, max)
+
+    def over_a_millisecond(row: Row) -> Timing | None:
+        packed = row.kiln()
+        return packed if packed and packed.seconds > 1e-3 else None
+
     first = "channels_first"
     ratios = [
         Ratio("vs oneDNN", lambda row: row.fastest(["onednn"]), Row.kiln, min),
         Ratio("vs fastest", lambda row: row.fastest(PEERS), Row.kiln, min),
         Ratio("Both first", lambda row: row.fastest(PEERS, first), lambda row: row.kiln(first), min),
+        Ratio("vs direct float", lambda row: row.fastest(["kiln_float"]), Row.kiln, min),
         Ratio("Over limit", Row.kiln, Row.limit, max),
+        *(case(library) for library in _CASES),
+        Ratio("Plain, over 1 ms", lambda row: row.fastest(["kiln_plain_weights"]), over_a_millisecond, max),
         *(copies(layout) for layout in layouts),
     ]
     return [ratio for ratio in ratios if ratio.over(rows)]
@@ -127,16 +146,20 @@ def _summary_table(rows: Sequence[Row], ratios: Sequence[Ratio]) -> str:
     return markdown(["Geometric mean", "Layers", *(ratio.title for ratio in ratios)], lines, 1)
 
 
-def tables(results: Sequence[tuple[Layer, Sequence[Timing]]]) -> str:
-    """A table of layers and a summary, for each pass of each suite."""
-    sections: dict[str, list[Row]] = {}
+def sections(results: Results) -> dict[str, list[Row]]:
+    """The rows of each pass of each suite, by title."""
+    found: dict[str, list[Row]] = {}
     for layer, timings in results:
         for name in dict.fromkeys(timing.pass_name for timing in timings):
             row = Row(layer, [timing for timing in timings if timing.pass_name == name])
-            sections.setdefault(f"{layer.suite}: {name}", []).append(row)
+            found.setdefault(f"{layer.suite}: {name}", []).append(row)
+    return found
 
+
+def tables(results: Results) -> str:
+    """A table of layers and a summary, for each pass of each suite."""
     parts = []
-    for title, rows in sections.items():
+    for title, rows in sections(results).items():
         used = {timing.layout for row in rows for timing in row.timings if timing.library == "kiln"}
         layouts = sorted(used, key=lambda layout: (layout not in _LAYOUT_ORDER, layout))
         ratios = _ratios(rows, layouts)
@@ -154,14 +177,15 @@ def processor() -> str:
     return f"{name} (family {fields['cpu family']}, model {fields['model']})" if "cpu family" in fields else name
 
 
-def heading(facts: dict[str, str], peak_flops: float, repetitions: int) -> str:
-    peak = f", FMA peak up to {peak_flops * 1e-9:.0f} GFLOP/s" if peak_flops else ""
+def heading(facts: dict[str, str]) -> str:
+    peak = f", FMA peak up to {facts['peak_gflops']} GFLOP/s" if "peak_gflops" in facts else ""
     peers = ", ".join(f"{title} {facts[peer]}" for peer, title in PEERS.items() if peer in facts) or "none"
-    cap = os.environ.get("ONEDNN_MAX_CPU_ISA")
+    notes = f", with ONEDNN_MAX_CPU_ISA={facts['onednn_cap']}" if "onednn_cap" in facts else ""
+    notes += ", all timed in an earlier run" if "saved_peers" in facts else ""
     return (
-        f"{processor()}, one thread{peak}. kiln for {facts.get('isa', '?')}, built by {facts['compiler'].strip()}.\n"
-        f"Peers: {peers}{f', with ONEDNN_MAX_CPU_ISA={cap}' if cap else ''}. "
-        f"Times are in microseconds, the best of up to {repetitions} repetitions.\n"
-        "`vs` and `Both first` are speed-ups, so more is better. `Over limit` and `Copies` are kiln's time over the "
-        "yardstick's, so less is better."
+        f"{facts['processor']}, one thread{peak}. "
+        f"kiln for {facts.get('isa', '?')}, built by {facts['compiler'].strip()}.\n"
+        f"Peers: {peers}{notes}. Times are in microseconds, the best of up to {facts['repetitions']} repetitions.\n"
+        "`vs` and `Both first` are speed-ups, so more is better. The other ratios are a time over a yardstick's, so "
+        "less is better."
     )

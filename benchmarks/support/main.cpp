@@ -39,13 +39,16 @@ bench::settings parse(const std::vector<std::string>& arguments) {
       settings.only = split(value);
     } else if (key == "--repetitions") {
       valid = parse_number(value, settings.repetitions) && settings.repetitions > 0;
+    } else if (key == "--least") {
+      valid = parse_number(value, settings.least_repetitions) && settings.least_repetitions > 0;
     } else if (key == "--seconds") {
       valid = parse_number(value, settings.seconds) && settings.seconds > 0 && settings.seconds <= 3600;
     } else {
       valid = false;
     }
     if (!valid) {
-      throw std::runtime_error("bad option " + argument + " (use --passes=, --only=, --repetitions= or --seconds=)");
+      throw std::runtime_error("bad option " + argument +
+                               " (use --passes=, --only=, --repetitions=, --least= or --seconds=)");
     }
   }
   return settings;
@@ -60,6 +63,8 @@ int main(int argc, char** argv) {
     session.describe("compiler", KILN_BENCH_COMPILER);
     session.describe("fma_burst_flops", std::to_string(bench::fma_burst_flops()));
     bench::add_layer(session);
+    bench::add_study(session);
+
     benchmark::RunSpecifiedBenchmarks();
   } catch (const std::exception& error) {
     std::fprintf(stderr, "error: %s\n", error.what());

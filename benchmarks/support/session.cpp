@@ -15,9 +15,6 @@
 namespace bench {
 namespace {
 
-// kiln promises 2e-5 of the largest result. The rest is room for the peer's error.
-constexpr float tolerance = 1e-4F;
-
 std::string full_name(const label& name) { return name.pass + '/' + name.library + '/' + name.layout; }
 
 bool contains(const std::vector<std::string>& list, const std::string& item) {
@@ -25,14 +22,15 @@ bool contains(const std::vector<std::string>& list, const std::string& item) {
 }
 
 // Empty if the two agree. A NaN never does.
-std::string difference(const values& expected, const values& actual) {
+std::string difference(const values& expected, const values& actual, tolerance allowed) {
   if (expected.size() != actual.size()) {
     return std::to_string(actual.size()) + " elements against " + std::to_string(expected.size());
   }
   float largest = 0;
   for (const float value : expected) largest = std::max(largest, std::abs(value));
   for (std::size_t i = 0; i < expected.size(); ++i) {
-    if (!(std::abs(expected[i] - actual[i]) <= tolerance * largest) || std::isinf(expected[i])) {
+    if (!(std::abs(expected[i] - actual[i]) <= allowed.relative * largest + allowed.absolute) ||
+        std::isinf(expected[i])) {
       return "element " + std::to_string(i) + " is " + std::to_string(actual[i]) + " against " +
              std::to_string(expected[i]);
     }
@@ -66,14 +64,15 @@ bool session::wants_pass(const std::string& pass) const {
 
 bool session::wants(const label& name) const {
   const auto& only = settings_.only;
+  const std::string library = name.library.substr(0, name.library.find('_'));
   return wants_pass(name.pass) &&
-         (only.empty() || contains(only, name.library) || contains(only, name.library + '/' + name.layout));
+         (only.empty() || contains(only, library) || contains(only, library + '/' + name.layout));
 }
 
 void session::add(const label& name, const candidate& entry) {
   if (!wants(name)) return;
   entry.run();
-  check(name, entry.results());
+  check(name, entry.results(), entry.allowed);
   time(name, entry.run, entry.detail);
 }
 
@@ -95,7 +94,7 @@ void session::describe(const std::string& key, const std::string& value) {
   benchmark::AddCustomContext(key, value);
 }
 
-void session::check(const label& name, std::vector<values> results) {
+void session::check(const label& name, std::vector<values> results, tolerance allowed) {
   const auto first = std::find_if(references_.begin(), references_.end(),
                                   [&](const reference& other) { return other.name.pass == name.pass; });
   if (results.empty() || (first != references_.end() && first->results.size() != results.size())) {
@@ -106,7 +105,7 @@ void session::check(const label& name, std::vector<values> results) {
     return;
   }
   for (std::size_t i = 0; i < results.size(); ++i) {
-    if (const std::string problem = difference(first->results[i], results[i]); !problem.empty()) {
+    if (const std::string problem = difference(first->results[i], results[i], allowed); !problem.empty()) {
       throw std::runtime_error(full_name(name) + " disagrees with " + full_name(first->name) + " in output " +
                                std::to_string(i) + ": " + problem);
     }
@@ -117,19 +116,24 @@ void session::check(const label& name, std::vector<values> results) {
 void session::time(const label& name, const std::function<void()>& run, const std::string& detail, double share) const {
   const double call = estimate_seconds(run);
   const auto calls = static_cast<std::int64_t>(std::ceil(settings_.seconds / call));
-  const int repetitions = call > 2 * settings_.seconds ? std::min(settings_.repetitions, 3) : settings_.repetitions;
+  const auto fitting = static_cast<int>(std::ceil(settings_.repetitions * std::min(settings_.seconds / call, 1.0)));
+  const int repetitions = std::min(std::max(fitting, settings_.least_repetitions), settings_.repetitions);
+  const bool timed_already = calls == 1 && repetitions == 1;
   const auto body = [=](benchmark::State& state) {
     if (calls > 1) run();  // Repetitions are interleaved, so the caches hold another candidate's data.
-    for ([[maybe_unused]] auto iteration : state) run();
+    if (timed_already) {
+      for ([[maybe_unused]] auto iteration : state) state.SetIterationTime(call);
+    } else {
+      for ([[maybe_unused]] auto iteration : state) run();
+    }
+
     state.SetLabel(detail);
     state.counters["share"] = share;
   };
   // NOLINTNEXTLINE(readability-redundant-string-cstr): Google Benchmark 1.7 takes no std::string.
-  benchmark::RegisterBenchmark(full_name(name).c_str(), body)
-      ->Iterations(calls)
-      ->Repetitions(repetitions)
-      ->UseRealTime()
-      ->Unit(benchmark::kMicrosecond);
+  auto* entry = benchmark::RegisterBenchmark(full_name(name).c_str(), body);
+  entry->Iterations(calls)->Repetitions(repetitions)->Unit(benchmark::kMicrosecond);
+  timed_already ? entry->UseManualTime() : entry->UseRealTime();
 }
 
 }  // namespace bench

@@ -16,8 +16,14 @@ values random_values(std::ptrdiff_t count, unsigned seed, float low = -1.F, floa
 
 struct label {
   std::string pass;     ///< Each pass gets a table of its own.
-  std::string library;  ///< "kiln" or "onednn".
+  std::string library;  ///< "kiln", "onednn", or "kiln_<case>" for kiln set up in another way.
   std::string layout;   ///< "channels_first", "channels_last", "blocked"...
+};
+
+/// How far a candidate's results may lie from those of the first in its pass.
+struct tolerance {
+  float relative = 1e-4F;  ///< Of the largest result. kiln promises 2e-5, and the rest is room for the peer's error.
+  float absolute = 0;
 };
 
 /// One way to compute a pass. The functions own what they work on, since they are called after `add` returns.
@@ -25,6 +31,7 @@ struct candidate {
   std::function<void()> run;
   std::function<std::vector<values>()> results;  ///< The outputs of `run`, in an order that all candidates share.
   std::string detail = {};                       ///< The implementation that the library chose.
+  tolerance allowed = {};
 };
 
 /// The least that a pass must do.
@@ -38,6 +45,7 @@ struct settings {
   std::vector<std::string> passes;  ///< Empty for all.
   std::vector<std::string> only;    ///< Each is `library` or `library/layout`. Empty for all.
   int repetitions = 7;              ///< The driver reports the best.
+  int least_repetitions = 3;        ///< What a call gets that is too long for more to fit in their time.
   double seconds = 0.02;            ///< The length of one repetition.
 };
 
@@ -67,7 +75,7 @@ class session {
     std::vector<values> results;
   };
 
-  void check(const label& name, std::vector<values> results);
+  void check(const label& name, std::vector<values> results, tolerance allowed);
   void time(const label& name, const std::function<void()>& run, const std::string& detail, double share = 1) const;
   [[nodiscard]] bool wants_pass(const std::string& pass) const;
 
@@ -76,7 +84,10 @@ class session {
   std::vector<std::string> described_;
 };
 
-/// Adds every candidate of the program's layer. Each operator's kiln.cpp defines it.
+/// Adds every candidate of the program's layer. Each operator's kiln.cpp, or each of its passes, defines it.
 void add_layer(session& target);
+
+/// Adds the cases of a study, after the layer's own candidates.
+void add_study(session& target);
 
 }  // namespace bench

@@ -1,12 +1,50 @@
-# kiln_add_benchmark(SUITES <csv stem>... COLUMNS <column>=<kind>... [ONEDNN <source>...])
+# kiln_add_benchmark(SUITES <csv stem>... COLUMNS <column>=<kind>... [SOURCES <source>...] [ONEDNN <source>...]
+#                    [PASSES <pass>... [OPTIONAL_PASSES <pass>...] [STUDIES <study>...]])
 #
 # For each row of the suites, fills in the calling folder's layer.hpp.in, and compiles its kiln.cpp against the result
 # as bench_<suite>_<name>. Only the listed columns reach C++, and only after they match their kind:
 #   number  12       sizes  4x4, which becomes 4, 4       word  max_pool
+#
+# With PASSES there is no kiln.cpp. Each <pass>.cpp is a program bench_<suite>_<name>.<pass>, so that a run builds only
+# what it times. So is each <study>.cpp, linked with the first pass. programs.json tells the driver all this.
+
 
 set(kiln_field_number "(0|[1-9][0-9]*)")
 set(kiln_field_sizes "${kiln_field_number}(x${kiln_field_number})*")
 set(kiln_field_word "[a-z][a-z0-9_]*")
+
+# Reads `generated` and `common` from its caller.
+function(_kiln_compile_for_layer target)
+  target_include_directories(${target} PRIVATE "${generated}")
+  target_link_libraries(${target} PRIVATE ${common})
+  if(NOT CMAKE_DISABLE_PRECOMPILE_HEADERS)
+    target_precompile_headers(${target} REUSE_FROM kiln_bench_headers)
+  endif()
+endfunction()
+
+# Reads `arg_PASSES`, `arg_OPTIONAL_PASSES` and `arg_STUDIES` too.
+function(_kiln_add_programs program)
+  if(NOT arg_PASSES)
+    add_executable(${program} kiln.cpp)
+    _kiln_compile_for_layer(${program})
+    return()
+  endif()
+  list(POP_FRONT arg_PASSES first)
+  add_library(${program} OBJECT ${first}.cpp)
+  _kiln_compile_for_layer(${program})
+  add_executable(${program}.${first} $<TARGET_OBJECTS:${program}>)
+  target_link_libraries(${program}.${first} PRIVATE ${common})
+  foreach(part IN LISTS arg_PASSES arg_OPTIONAL_PASSES arg_STUDIES)
+    add_executable(${program}.${part} ${part}.cpp)
+    _kiln_compile_for_layer(${program}.${part})
+    if(NOT part IN_LIST arg_PASSES)
+      set_target_properties(${program}.${part} PROPERTIES EXCLUDE_FROM_ALL ON)
+    endif()
+    if(part IN_LIST arg_STUDIES)
+      target_sources(${program}.${part} PRIVATE $<TARGET_OBJECTS:${program}>)
+    endif()
+  endforeach()
+endfunction()
 
 function(_kiln_add_layer suite place header row columns common)
   string(REPLACE "," ";" cells "${row}")
@@ -46,12 +84,8 @@ function(_kiln_add_layer suite place header row columns common)
   endif()
   set(generated "${CMAKE_CURRENT_BINARY_DIR}/layers/${layer}")
   kiln_write_file("${generated}/layer.hpp" "${code}")
-  add_executable(bench_${layer} kiln.cpp)
-  target_include_directories(bench_${layer} PRIVATE "${generated}")
-  target_link_libraries(bench_${layer} PRIVATE ${common})
-  if(NOT CMAKE_DISABLE_PRECOMPILE_HEADERS)
-    target_precompile_headers(bench_${layer} REUSE_FROM kiln_bench_headers)
-  endif()
+    _kiln_add_programs(bench_${layer})
+
 
   # `scripts/bench --footprint` times this target's compile command.
   if(EXISTS "${CMAKE_CURRENT_SOURCE_DIR}/footprint.cpp")
@@ -63,14 +97,21 @@ function(_kiln_add_layer suite place header row columns common)
 endfunction()
 
 function(kiln_add_benchmark)
-  cmake_parse_arguments(PARSE_ARGV 0 arg "" "" "SUITES;COLUMNS;ONEDNN")
+  cmake_parse_arguments(PARSE_ARGV 0 arg "" "" "SUITES;COLUMNS;SOURCES;ONEDNN;PASSES;OPTIONAL_PASSES;STUDIES")
   set(common kiln_bench_support)
-  if(arg_ONEDNN AND TARGET DNNL::dnnl)
+  if(TARGET DNNL::dnnl)
+    list(APPEND arg_SOURCES ${arg_ONEDNN})
+  endif()
+  if(arg_SOURCES)
     cmake_path(GET CMAKE_CURRENT_SOURCE_DIR FILENAME operator)
-    set(common kiln_bench_onednn_${operator})
-    add_library(${common} STATIC ${arg_ONEDNN})
+    set(common kiln_bench_common_${operator})
+    add_library(${common} STATIC ${arg_SOURCES})
     target_link_libraries(${common} PUBLIC kiln_bench_support)
   endif()
+  file(WRITE "${CMAKE_CURRENT_BINARY_DIR}/programs.json"
+       "{\"suites\": \"${arg_SUITES}\", \"passes\": \"${arg_PASSES}\", "
+       "\"optional_passes\": \"${arg_OPTIONAL_PASSES}\", \"studies\": \"${arg_STUDIES}\"}\n")
+
 
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS layer.hpp.in)
   foreach(suite IN LISTS arg_SUITES)

@@ -6,11 +6,12 @@ import sys
 import tempfile
 import unittest
 from pathlib import Path
+from xml.etree import ElementTree
 
 ROOT = Path(__file__).resolve().parents[2]
 sys.path.insert(0, str(ROOT / "benchmarks"))
 
-from driver import programs, report  # noqa: E402
+from driver import chart, programs, report, saved  # noqa: E402
 from driver.model import BenchError, Layer, Settings, Timing  # noqa: E402
 
 
@@ -56,6 +57,16 @@ class Suites(unittest.TestCase):
         self.assertIn("has 4 fields, not 3", self.error_for("a,tiny,3,3"))
 
 
+def toy(name, times):
+    timings = [Timing("forward", *key.split("/"), seconds) for key, seconds in times.items()]
+    return Layer("toy", {"name": name, "family": "tiny"}), timings
+
+
+def cells(text):
+    rows = [[cell.strip() for cell in line.strip("|").split("|")] for line in text.splitlines()]
+    return {row[0]: row for row in rows}
+
+
 class Report(unittest.TestCase):
     def test_ratios_and_their_means(self):
         def result(name, onednn_last):
@@ -68,13 +79,62 @@ class Report(unittest.TestCase):
                 "limit/traffic": 0.25,
                 "limit/arithmetic": 0.5,
             }
-            timings = [Timing("forward", *key.split("/"), seconds) for key, seconds in times.items()]
-            return Layer("toy", {"name": name, "family": "tiny"}), timings
+            return toy(name, times)
 
         text = report.tables([result("a", 1.5), result("b", 24)])
-        rows = [[cell.strip() for cell in line.strip("|").split("|")] for line in text.splitlines()]
-        ratios = {row[0]: row[-4:] for row in rows}
+        ratios = {name: row[-4:] for name, row in cells(text).items()}
         self.assertEqual(ratios["Layer"], ["vs oneDNN", "vs fastest", "Both first", "Over limit"])
         self.assertEqual(ratios["b"], ["24.00", "6.00", "3.00", "2.00"])
         self.assertEqual(ratios["tiny"], ["6.00", "3.00", "3.00", "2.00"])
         self.assertEqual(ratios["worst layer"], ["1.50", "1.50", "3.00", "2.00"])
+
+    def test_a_study_is_measured_against_the_better_plain_layout(self):
+        results = [
+            toy(name, {"kiln/channels_first": 2 * base, "kiln/channels_last": base, "kiln_plain_weights/x": plain})
+            for name, base, plain in (("long", 2e-3, 1e-3), ("short", 1e-4, 8e-4))
+        ]
+        rows = cells(report.tables(results))
+        self.assertEqual(rows["Geometric mean"][-2:], ["Plain weights", "Plain, over 1 ms"])
+        self.assertEqual(rows["all"][-2:], ["2.00", "0.50 (of 1)"])
+
+    def test_the_chart_places_times_by_their_limit(self):
+        results = [
+            toy("a<b", {"kiln/x": 2, "onednn/x": 8, "pytorch/x": 1e6, "limit/traffic": 2, "limit/arithmetic": 1})
+        ]
+        ((title, rows),) = report.sections(results).items()
+        root = ElementTree.fromstring(chart.draw(title, rows, {"processor": "A & B"}))
+        texts = {item.text: item.get("x") for item in root.findall("{*}text")}
+        marks = {item.get("href"): item.get("x") for item in root.findall("{*}use")}
+        self.assertEqual(marks, {"#kiln": texts["limit"], "#onednn": texts["4"], "#pytorch": texts["128+"]})
+        self.assertLessEqual({"a<b", "4.00"}, set(texts))
+
+
+class Saved(unittest.TestCase):
+    def test_only_the_peers_of_unchanged_layers_come_back(self):
+        facts = {"processor": "p", "compiler": "c", "repetitions": "7"}
+        old = [toy(name, {"kiln/x": 9, "onednn/x": 4, "limit/traffic": 9}) for name in "ab"]
+        new = [toy(name, {"kiln/x": 2}) for name in "ab"]
+        new[1][0].fields["kernel"] = "5"
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder) / "run.json"
+            saved.save(path, saved.Run(facts | {"onednn": "3"}, old))
+            run = saved.with_peers(saved.Run(facts, new), saved.load(path, [layer for layer, _ in new]))
+            path.write_text("[]")
+            self.assertRaisesRegex(BenchError, "not saved by --json", saved.load, path, [])
+        self.assertEqual([[item.seconds for item in timings] for _, timings in run.results], [[2, 4], [2]])
+        self.assertIn("earlier run", report.heading(run.facts))
+
+
+class Programs(unittest.TestCase):
+    def parts(self, passes, studies):
+        layer = Layer("deconv", {"name": "a"})
+        return [
+            item.path.suffix for item in programs.choose(Path(os.environ["KILN_BUILD_DIR"]), layer, passes, studies)
+        ]
+
+    def test_extras_are_built_only_on_request(self):
+        self.assertEqual(self.parts((), ()), [".forward", ".backward_data", ".backward_weights"])
+        self.assertEqual(self.parts(("forward_int8",), ()), [".forward_int8"])
+        self.assertEqual(self.parts(("forward",), ("half",)), [".half"])
+        self.assertRaisesRegex(BenchError, "no study 'x'", self.parts, (), ("x",))
+        self.assertRaisesRegex(BenchError, "no pass among", self.parts, ("x",), ())
