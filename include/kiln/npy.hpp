@@ -1,0 +1,60 @@
+// kiln::load_npy and kiln::save_npy: NumPy's .npy files. See docs/files.md.
+#pragma once
+
+#include <filesystem>
+#include <kiln/npy/array.hpp>
+#include <kiln/npy/file.hpp>
+#include <kiln/tensor.hpp>
+#include <type_traits>
+
+namespace kiln {
+namespace detail::inline KILN_DETAIL_TARGET {
+
+template <class View>
+auto as_npy_tensor(const View& v) {
+  constexpr placement p = placement_of<spec_of<View>>;
+  return npy_tensor<std::remove_pointer_t<decltype(v.data())>>{
+      v.data(), p.strides, {v.batch(), p.extent.c, p.extent.x}, spec_of<View>::axes};
+}
+
+}  // namespace detail::inline KILN_DETAIL_TARGET
+
+inline namespace KILN_DETAIL_TARGET {
+
+/// Fills a tensor or view from a file of the shape N, C, spatial..., less any leading sizes of 1. Floating-point types
+/// are converted. After a failure the tensor is untouched, and the status's `argument` names the cause.
+template <detail::tensor_like To>
+status load_npy(const std::filesystem::path& path, To&& to) {
+  using to_spec = detail::spec_of<To>;
+  constexpr bool plain = !detail::opaque<to_spec>;
+  constexpr bool writable = std::is_convertible_v<To, view<to_spec>>;
+  static_assert(plain, "kiln: load_npy does not take packed weights or workspaces");
+  static_assert(!plain || writable, "kiln: load_npy's second argument must be writable, and not a temporary tensor");
+  if constexpr (plain && writable) {
+    const view<to_spec> target = to;
+    if (const errc fault = detail::fault_of(target); fault != errc::ok) return {fault, "to"};
+    const detail::open_file file = detail::holds_nul(path) ? nullptr : detail::open_path(path, "rb");
+    return file != nullptr ? detail::read_npy(file.get(), detail::as_npy_tensor(target)) : detail::file_failure;
+  } else {
+    return {};
+  }
+}
+
+/// Writes a tensor or view in the order N, C, spatial..., whatever its layout. A bfloat16 is written as a float.
+/// After a failure, an older file of that name is still whole.
+template <detail::tensor_like From>
+status save_npy(const std::filesystem::path& path, const From& from) {
+  using from_spec = detail::spec_of<From>;
+  static_assert(!detail::opaque<from_spec>, "kiln: save_npy does not take packed weights or workspaces");
+  if constexpr (!detail::opaque<from_spec>) {
+    const const_view<from_spec> source = from;
+    if (const errc fault = detail::fault_of(source); fault != errc::ok) return {fault, "from"};
+    return detail::replace_file(
+        path, [&](std::FILE* file) { return detail::write_npy(file, detail::as_npy_tensor(source)); });
+  } else {
+    return {};
+  }
+}
+
+}  // namespace KILN_DETAIL_TARGET
+}  // namespace kiln
