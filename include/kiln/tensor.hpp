@@ -1,10 +1,11 @@
-// Specs, layouts, tensors, views, reorder and statuses.
+// Specs, layouts, tensors, views, reorder, quantization and statuses.
 #pragma once
 
 #include <kiln/core/isa.hpp>
 #include <kiln/core/status.hpp>
 #include <kiln/tensor/layout.hpp>
 #include <kiln/tensor/optional.hpp>
+#include <kiln/tensor/quantize.hpp>
 #include <kiln/tensor/reorder.hpp>
 #include <kiln/tensor/spec.hpp>
 #include <kiln/tensor/storage.hpp>

@@ -86,8 +86,8 @@ void run() {
 #if REFUSAL == 22  // expect: .activation needs a finite slope
   refuse<Src, config{.out_channels = 2, .kernel = 3, .activation = kiln::clamp(1, 0)}>();
 #endif
-#if REFUSAL == 23  // expect: must have floating-point elements
-  refuse<Src::with_element<std::int8_t>, config{.out_channels = 2, .kernel = 3}>();
+#if REFUSAL == 23  // expect: needs a floating-point output
+  static_cast<void>(sizeof(kiln::deconv<Src, config{.out_channels = 2, .kernel = 3}, std::uint8_t>));
 #endif
 #if REFUSAL == 24  // expect: kiln: scratch_bytes names a pass
   static_cast<void>(kiln::scratch_bytes<Good, kiln::pass::grad_grad>());

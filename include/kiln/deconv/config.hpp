@@ -3,6 +3,7 @@
 
 #include <array>
 #include <kiln/core/activation.hpp>
+#include <kiln/core/element.hpp>
 #include <kiln/core/integer.hpp>
 #include <kiln/core/window.hpp>
 #include <kiln/tensor/placement.hpp>
@@ -200,9 +201,22 @@ struct deconv_rules {
                 ".stride, rounded up, is 2 or 3");
 };
 
-template <bool Linear>
+template <class Src, class Dst, bool SumsFit, bool Winograd>
+struct deconv_element_rules {
+  static constexpr bool quantized = quantized_element<Src>;
+  static_assert(quantized || floating_element<Dst>,
+                "kiln: deconv with a floating-point input needs a floating-point output");
+  static_assert(!quantized || quantized_element<Dst> || std::is_same_v<Dst, float>,
+                "kiln: deconv with an 8-bit input needs an output of float, std::int8_t or std::uint8_t");
+  static_assert(!quantized || SumsFit,
+                "kiln: an 8-bit deconv could overflow 32 bits: at most 65793 products may go into one output");
+  static_assert(!quantized || !Winograd, "kiln: deconv's .algorithm = winograd needs floating-point elements");
+};
+
+template <bool Linear, bool Floating>
 struct differentiable {
-  static_assert(Linear, "kiln: deconv's backward passes need an operator without an .activation");
+  static_assert(Floating, "kiln: deconv's backward passes need floating-point elements");
+  static_assert(Linear || !Floating, "kiln: deconv's backward passes need an operator without an .activation");
 };
 
 }  // namespace detail

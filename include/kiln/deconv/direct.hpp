@@ -8,6 +8,7 @@
 #include <kiln/exec/executor.hpp>
 #include <kiln/exec/scratch.hpp>
 #include <kiln/tensor/prefetch.hpp>
+#include <limits>
 #include <new>
 
 namespace kiln::detail::inline KILN_DETAIL_TARGET {
@@ -18,14 +19,18 @@ class direct_pass {
   using T = typename Layer::compute;
   using S = typename Layer::src_element;
   using D = typename Layer::dst_element;
+  using operand = typename Layer::operand;
+  using weight = typename Layer::weight;
 
-  // A thread's scratch, in bytes: what its stage holds, the input stage, the output stage, and the bias by column.
+  // A thread's scratch, in bytes: what its stage holds, the input stage, the output stage, and the bias and scales by
+  // column.
   static constexpr index_t element = sizeof(T);
   static constexpr index_t src_stage_at = plan.stages_src ? round_up(sizeof(stage_contents), cache_line) : 0;
-  static constexpr index_t dst_stage_at = src_stage_at + plan.src_stage().size * element;
+  static constexpr index_t dst_stage_at = src_stage_at + plan.src_stage().size * index_t{sizeof(operand)};
   static constexpr index_t bias_at = dst_stage_at + plan.dst_stage().size * element;
 
-  static constexpr index_t thread_bytes = bias_at + plan.bias_size() * element;
+  static constexpr index_t scales_at = bias_at + plan.bias_size() * element;
+  static constexpr index_t thread_bytes = scales_at + plan.scales_size() * element;
 
   // A thread that packs for itself also keeps the number of its slice, and then the slice.
   static constexpr index_t slice_at = round_up(thread_bytes, cache_line);
@@ -35,21 +40,22 @@ class direct_pass {
 
  public:
   using arguments = typename Layer::arguments;
-  using packed_element = T;
+  using packed_element = weight;
   static constexpr index_t packed_size = plan.packed_size();
   static constexpr scratch_need packed_need{0, thread_bytes};
   static constexpr scratch_need plain_need =
-      plan.packs_in_task ? scratch_need{0, slice_at + index_t{cache_line} + plan.slice_weights() * element}
-                         : scratch_need{packed_size * element, thread_bytes};
+      plan.packs_in_task
+          ? scratch_need{0, slice_at + index_t{cache_line} + plan.slice_weights() * index_t{sizeof(weight)}}
+          : scratch_need{packed_size * index_t{sizeof(weight)}, thread_bytes};
   static constexpr variant_summary summary = plan.summary();
 
   template <class Weights>
-  static constexpr void pack(const typename Weights::element* weights, T* packed) {
+  static constexpr void pack(const typename Weights::element* weights, weight* packed) {
     packer<Layer, map_of<Weights>>::pack_all(weights, packed);
   }
 
   template <class Executor>
-  KILN_DETAIL_INLINE static void run(const arguments& a, const T* packed, const scratch_space& scratch,
+  KILN_DETAIL_INLINE static void run(const arguments& a, const weight* packed, const scratch_space& scratch,
                                      Executor& executor) {
     run_each(a, scratch, executor, [&](index_t task, std::byte* own) { run_task(a, packed, task, own); });
   }
@@ -64,7 +70,7 @@ class direct_pass {
       run_each(a, scratch, executor,
                [&](index_t task, std::byte* own) { pack_and_run_task<Packer>(a, weights, task, own); });
     } else {
-      T* const packed = scratch.shared<T>();
+      auto* const packed = scratch.shared<weight>();
       run_tasks(executor, Packer::panel_count * Packer::parts, static_cast<double>(plain_need.shared) / 4,
                 [&](index_t task, int /*thread*/) {
                   const index_t panel = task / Packer::parts;
@@ -110,7 +116,7 @@ class direct_pass {
                           ((box.groups.end - 1) * chunks + box.chunks.end) * panels};
 
     index_t& held = *std::launder(reinterpret_cast<index_t*>(scratch + slice_at));
-    auto* const packed = reinterpret_cast<T*>(scratch + slice_at + cache_line);
+    auto* const packed = reinterpret_cast<weight*>(scratch + slice_at + cache_line);
     for (index_t panel = needed.begin; held != slice / phases && panel < needed.end; ++panel) {
       Packer::pack_panel(weights, packed + (panel - needed.begin) * Packer::panel_size, panel);
     }
@@ -185,8 +191,50 @@ class direct_pass {
     return columns;
   }
 
+  /// What a unit of each sum stands for, from the output channel `first` on.
+  KILN_DETAIL_INLINE static const T* scales_by_column(const requantization& q, index_t first, index_t count,
+                                                      T* columns) {
+    using V = vec<T>;
+    const V largest = broadcast<V>(std::numeric_limits<T>::max());  // An infinite scale would turn a sum of 0 into NaN.
+    for (index_t o = 0; o < count; o += V::lanes) {
+      const index_t lanes = min(count - o, V::lanes);
+      const T* const given = q.weight_scales.data;
+      const V scale = broadcast<V>(q.src.scale) *
+                      (q.weight_scales.size == 1 ? broadcast<V>(*given) : load_first<V>(given + first + o, lanes));
+      store_first(columns + o, select(scale < largest, scale, largest), lanes);
+    }
+    if constexpr (plan.bias_size() == 0) return displaced(columns, -first);
+    for (index_t i = count; i < plan.bias_size(); ++i) columns[i] = columns[i - count];
+    return columns;
+  }
+
+  /// What the stage of inputs is filled from.
+  KILN_DETAIL_INLINE static auto source_of(const arguments& a) {
+    if constexpr (!Layer::quantized) {
+      return a.src;
+    } else if constexpr (Layer::arithmetic == product::real) {
+      return affine_pointer<const S>{a.src, {1, a.quantization.src.zero_point}};
+    } else {
+      return word_source<S, Layer::arithmetic, Layer::forward.in_channels>{a.src, a.quantization.src.zero_point};
+    }
+  }
+
+  KILN_DETAIL_INLINE static auto destination_of(const arguments& a) {
+    if constexpr (quantized_element<D>) {
+      return affine_pointer<D>{a.dst, a.quantization.dst};
+    } else {
+      return a.dst;
+    }
+  }
+
+  /// From the channels of whole groups as the plan counts them, which may be in words, to those of the input.
+  KILN_DETAIL_INLINE static constexpr point in_channels(point p) {
+    if (depth_of(Layer::arithmetic) > 1) p.c = p.c / plan.in_channels * Layer::forward.in_channels;
+    return p;
+  }
+
   /// The size of the box that a task reads.
-  static constexpr point src_extent = inputs.read_extent(plan.problem.geometry.src_extent().c);
+  static constexpr point src_extent = in_channels(inputs.read_extent(plan.problem.geometry.src_extent().c));
   static constexpr point dst_extent = plan.dst_box();
 
   /// Gives the function that, called at every step of a task, fetches the inputs and outputs of the tasks after it.
@@ -199,21 +247,21 @@ class direct_pass {
     constexpr index_t src_rate = plan.prefetches_src ? ceil_div(src_fetcher::lines, sharers * steps) : 0;
     constexpr index_t dst_rate = plan.prefetches_dst ? ceil_div(dst_fetcher::lines, steps) : 0;
 
-    const point first = inputs.first_read(first_of(box_of(task - task % sharers + sharers, a.batch)));
+    const point first = in_channels(inputs.first_read(first_of(box_of(task - task % sharers + sharers, a.batch))));
     return paced_prefetch<src_fetcher, src_rate, dst_fetcher, dst_rate>{
         {a.src, first, task % sharers * src_rate * steps}, {a.dst, outputs_of(box_of(task + 1, a.batch)).first, 0}};
   }
 
-  KILN_DETAIL_NOINLINE static void run_task(const arguments& a, const T* packed, index_t task,
+  KILN_DETAIL_NOINLINE static void run_task(const arguments& a, const weight* packed, index_t task,
                                             [[maybe_unused]] std::byte* scratch) {
     const task_box box = box_of(task, a.batch);
     const output_box out = outputs_of(box);
     typename sweep<Layer>::operands o{{}, packed, a.bias, {}, a.batch};
 
     if constexpr (plan.stages_src) {
-      auto* const memory = reinterpret_cast<T*>(scratch + src_stage_at);
+      auto* const memory = reinterpret_cast<operand*>(scratch + src_stage_at);
       auto& held = *std::launder(reinterpret_cast<stage_contents*>(scratch));
-      o.src = {memory, input_stager<inputs, Layer::src_strides>::fill(a.src, first_of(box), box.samples.size(),
+      o.src = {memory, input_stager<inputs, Layer::src_strides>::fill(source_of(a), first_of(box), box.samples.size(),
                                                                       inputs_of(box).size(), memory, held)};
     } else {
       o.src = {a.src, 0};
@@ -222,14 +270,20 @@ class direct_pass {
       if (a.bias != nullptr) o.bias = bias_by_column(a.bias + out.first.c, reinterpret_cast<T*>(scratch + bias_at));
     }
 
+    if constexpr (Layer::quantized) {
+      o.scales = scales_by_column(a.quantization, out.first.c, out.extent.c, reinterpret_cast<T*>(scratch + scales_at));
+      if constexpr (plan.sums_weights) o.zero_point = source_of(a).offset();
+    }
+
     if constexpr (plan.stages_dst) {
       o.dst = {reinterpret_cast<T*>(scratch + dst_stage_at), -offset_of(target, out.first)};
+      if constexpr (Layer::accumulates) exchange<false>(o.dst.data, destination_of(a), box, out);
     } else {
-      o.dst = {a.dst, 0};
+      o.dst = {destination_of(a), 0};
     }
     sweep<Layer>::run(o, box, look_ahead(a, task));
 
-    if constexpr (plan.stages_dst) drain(o.dst.data, a.dst, box, out);
+    if constexpr (plan.stages_dst) exchange<true>(o.dst.data, destination_of(a), box, out);
     if (out.first.c + out.extent.c == all_outputs && box.phase[0] + box.phase[1] + box.phase[2] == 0) {
       zero_unused_lanes<Layer::dst_strides, all_outputs>(a.dst, out.first, out.extent);
     }
@@ -243,8 +297,9 @@ class direct_pass {
     return s;
   }
 
-  /// Copies a task's outputs from their stage.
-  KILN_DETAIL_INLINE static void drain(const T* staged, D* dst, const task_box& box, output_box out) {
+  /// Copies a task's outputs from their stage if `Drains` is set, and otherwise to it.
+  template <bool Drains, class Pointer>
+  KILN_DETAIL_INLINE static void exchange(T* staged, Pointer dst, const task_box& box, output_box out) {
     point skipped{};
     point first{0, 0, out.first.x};
     for (int i = 0; i < 3; ++i) {
@@ -253,11 +308,16 @@ class direct_pass {
       out.extent.x[i] = ceil_div(out.extent.x[i] - skipped.x[i], gap(i));
       first.x[i] += skipped.x[i];
     }
-    constexpr strides from = thinned(target);
-    constexpr strides to = thinned(Layer::dst_strides);
-    copy_box<from, to, plan.slice_outputs(), false>(staged + distance_of(target, skipped), {},
-                                                    dst + distance_of(Layer::dst_strides, first),
-                                                    {out.first.n, out.first.c, {}}, out.extent);
+    constexpr strides stage = thinned(target);
+    constexpr strides tensor = thinned(Layer::dst_strides);
+    staged += distance_of(target, skipped);
+    dst = dst + distance_of(Layer::dst_strides, first);
+    const point at{out.first.n, out.first.c, {}};
+    if constexpr (Drains) {
+      copy_box<stage, tensor, plan.slice_outputs(), false>(staged, {}, dst, at, out.extent);
+    } else {
+      copy_box<tensor, stage, plan.slice_outputs(), true>(dst, at, staged, {}, out.extent);
+    }
   }
 };
 

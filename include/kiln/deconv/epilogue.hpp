@@ -14,13 +14,13 @@ class epilogue : tile_traits<Layer> {
   using tile = tile_traits<Layer>;
   using tile::columns, tile::fold, tile::lanes, tile::plan, tile::point_at, tile::points, tile::span, tile::target,
       tile::width;
-  using typename tile::sums;
-  using typename tile::T;
-  using typename tile::V;
+  using sums = typename tile::results;
+  using pointer = typename tile::target_pointer;
+  using V = typename tile::R;
 
  public:
   /// Stores one phase of a tile whose lanes are channels.
-  KILN_DETAIL_INLINE static void store_channels(const sums& s, window<T> dst, index_t batch, const tile_place& at,
+  KILN_DETAIL_INLINE static void store_channels(const sums& s, window<pointer> dst, index_t batch, const tile_place& at,
                                                 const tile_phase& f) {
     const point first = first_output(at, f.d.output, f.h.output, f.w.output);
     const index_t column = at.panel * width;
@@ -31,8 +31,7 @@ class epilogue : tile_traits<Layer> {
 
     if (count == usual && is_inside(first, batch, plan.axes[2].fold)) {
       tile::for_each_sum([&](int p, int j) KILN_DETAIL_LAMBDA_INLINE {
-        T* const to = dst.data + offset + vector_offset(p, j);
-        store_first(to, finish(s.at[p][j]), min(usual - j * lanes, lanes));
+        put(dst.data + offset + vector_offset(p, j), s.at[p][j], {0, min(usual - j * lanes, lanes)});
       });
     } else {
       sums copy;
@@ -42,10 +41,10 @@ class epilogue : tile_traits<Layer> {
   }
 
   /// Stores a tile whose lanes are pixels. `s` holds the phases of the last axis, in the order of their outputs.
-  KILN_DETAIL_INLINE static void store_pixels(const sums* s, window<T> dst, index_t batch, const tile_place& at,
+  KILN_DETAIL_INLINE static void store_pixels(const sums* s, window<pointer> dst, index_t batch, const tile_place& at,
                                               const phase& d, const phase& h) {
     const point first = first_output(at, d.output, h.output, -plan.axes[2].lead);
-    T* const to = displaced(dst.data, dst.shift + offset_of(target, first));
+    const pointer to = displaced(dst.data, dst.shift + offset_of(target, first));
     constexpr index_t channels = columns / fold;
     const bool all_channels = plan.out_channels % channels == 0 || at.channel + channels <= plan.out_channels;
 
@@ -57,7 +56,8 @@ class epilogue : tile_traits<Layer> {
           V run[ways];
           weave(s, p, row, run);
           KILN_DETAIL_UNROLL
-          for (int i = 0; i < ways; ++i) store(to + distance_of(target, row_step(p, row)) + i * lanes, run[i]);
+          for (int i = 0; i < ways; ++i)
+            put(to + distance_of(target, row_step(p, row)) + i * lanes, run[i], {0, lanes});
         }
       }
     } else if constexpr (plan.axes[2].phases > 1) {
@@ -71,11 +71,12 @@ class epilogue : tile_traits<Layer> {
 
   /// Asks for the same outputs before they are summed. Stores that miss the cache would fill the store queue, and stall
   /// the next tile.
-  KILN_DETAIL_INLINE static void prefetch_channels(window<T> dst, const tile_place& at, const tile_phase& f) {
+  KILN_DETAIL_INLINE static void prefetch_channels(window<pointer> dst, const tile_place& at, const tile_phase& f) {
     const point first = first_output(at, f.d.output, f.h.output, f.w.output);
-    T* const to = concealed(displaced(dst.data, dst.shift + offset_of(target, first) + at.panel * width));
+    const auto* const to =
+        concealed(displaced(address_of(dst.data), dst.shift + offset_of(target, first) + at.panel * width));
     tile::for_each_sum([&](int p, int j) KILN_DETAIL_LAMBDA_INLINE {
-      if (j * V::bytes % 64 == 0) __builtin_prefetch(displaced(to, vector_offset(p, j)), 1);
+      if (j * lanes * sizeof *to % 64 == 0) __builtin_prefetch(displaced(to, vector_offset(p, j)), 1);
     });
   }
 
@@ -84,7 +85,17 @@ class epilogue : tile_traits<Layer> {
   static constexpr int ways = static_cast<int>(plan.axes[2].stride);
   static constexpr int rows = static_cast<int>(columns / plan.axes[2].fold);
 
-  KILN_DETAIL_INLINE static V finish(V sum) { return activate<Layer::activation>(sum); }
+  /// Finishes and stores the lanes `kept` of a vector that belongs at `to`.
+  KILN_DETAIL_INLINE static void put(pointer to, V sum, interval kept) {
+    if constexpr (Layer::accumulates) sum = sum + load_lanes<V>(to, kept.begin, kept.end);
+    store_lanes(to, activate<Layer::activation>(sum), kept.begin, kept.end);
+  }
+
+  /// The same for a vector that belongs at `row[at]`, wherever that is, of which `row[valid]` exists.
+  KILN_DETAIL_INLINE static void put_clipped(pointer row, index_t at, V sum, interval valid) {
+    const interval kept = intersect({valid.begin - at, valid.end - at}, {0, lanes});
+    if (!kept.empty()) put(displaced(row, at), sum, kept);
+  }
 
   KILN_DETAIL_INLINE static point first_output(const tile_place& at, index_t d, index_t h, index_t w) {
     return {at.n,
@@ -134,12 +145,11 @@ class epilogue : tile_traits<Layer> {
   KILN_DETAIL_INLINE static void weave(const sums* s, int p, int row, V* run) {
     V parts[ways];
     KILN_DETAIL_UNROLL
-    for (int i = 0; i < ways; ++i)
-      parts[i] = finish(plan.axes[2].fold > 1 ? s->at[p][row * ways + i] : s[i].at[p][row]);
+    for (int i = 0; i < ways; ++i) parts[i] = plan.axes[2].fold > 1 ? s->at[p][row * ways + i] : s[i].at[p][row];
     interleave<ways>(parts, run);
   }
 
-  KILN_DETAIL_NOINLINE static void store_channels_cropped(const sums& s, T* to, index_t batch, point first,
+  KILN_DETAIL_NOINLINE static void store_channels_cropped(const sums& s, pointer to, index_t batch, point first,
                                                           index_t column, index_t count) {
     KILN_DETAIL_ROLLED
     for (int p = 0; p < points; ++p) {
@@ -153,13 +163,13 @@ class epilogue : tile_traits<Layer> {
       }
       KILN_DETAIL_UNROLL
       for (int j = 0; j < columns; ++j) {
-        T* const vector = displaced(to, vector_offset(p, j));
-        store_clipped(vector, 0, finish(s.at[p][j]), {valid.begin - j * lanes, valid.end - j * lanes});
+        put_clipped(displaced(to, vector_offset(p, j)), 0, s.at[p][j],
+                    {valid.begin - j * lanes, valid.end - j * lanes});
       }
     }
   }
 
-  KILN_DETAIL_NOINLINE static void store_pixels_cropped(const sums* s, T* to, index_t batch, point first,
+  KILN_DETAIL_NOINLINE static void store_pixels_cropped(const sums* s, pointer to, index_t batch, point first,
                                                         index_t channels) {
     KILN_DETAIL_ROLLED
     for (int p = 0; p < points; ++p) {
@@ -173,7 +183,7 @@ class epilogue : tile_traits<Layer> {
         weave(s, p, row, run);
         KILN_DETAIL_UNROLL
         for (int i = 0; i < ways; ++i) {
-          store_clipped(displaced(to, distance_of(target, step)), i * lanes, run[i], {-w, plan.axes[2].out - w});
+          put_clipped(displaced(to, distance_of(target, step)), i * lanes, run[i], {-w, plan.axes[2].out - w});
         }
       }
     }

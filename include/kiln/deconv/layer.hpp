@@ -16,6 +16,11 @@ struct deconv_access {
   static constexpr deconv_geometry geometry = Op::geometry;
 };
 
+constexpr deconv_geometry in_lanes_of(product arithmetic, deconv_geometry g) {
+  g.in_channels = ceil_div(g.in_channels, depth_of(arithmetic));
+  return g;
+}
+
 /// The tensor that a pass reads, and the one that it writes or, for the weights' gradient, reads beside it.
 template <class Op, class Src, class Dst, bool Adjoint>
 struct layer_tensors {
@@ -25,29 +30,37 @@ struct layer_tensors {
 
   static constexpr bool is_adjoint = Adjoint;
   static constexpr deconv_geometry forward = deconv_access::geometry<Op>;
+  static constexpr bool quantized = quantized_element<src_element>;
+  static constexpr product arithmetic = quantized ? integer_product(forward, this_machine) : product::real;
   static constexpr deconv_problem problem = with_unit_axes_first({
-      .geometry = Adjoint ? adjoint_of(forward) : forward,
+      .geometry = Adjoint ? adjoint_of(forward) : in_lanes_of(arithmetic, forward),
       .src = placement_of<Src>.strides,
       .dst = placement_of<Dst>.strides,
       .element_bytes = sizeof(compute),
       .converts_src = !std::is_same_v<src_element, compute>,
-      .converts_dst = !std::is_same_v<dst_element, compute>,
+      .converts_dst = !std::is_same_v<compute_t<dst_element>, compute>,
+      .quantized = quantized,
+      .arithmetic = arithmetic,
   });
   static constexpr strides src_strides = problem.src;
   static constexpr strides dst_strides = problem.dst;
   static constexpr kiln::activation activation = Adjoint ? kiln::activation{} : Op::config.activation;
   static constexpr bool accumulates = !Adjoint && Op::config.accumulate;
 
-  using arguments = pass_arguments<src_element, dst_element, compute>;
+  /// What the lanes of a sum, a staged input and a packed weight are. Without vectors, memory is scarce.
+  using sum = std::conditional_t<arithmetic == product::real, compute, std::int32_t>;
+  using operand = std::conditional_t<quantized && this_machine.vector_bytes == 0, std::int16_t, sum>;
+  using weight = std::conditional_t<quantized && this_machine.vector_bytes == 0, std::int8_t, sum>;
+
+  using arguments = std::conditional_t<quantized, quantized_pass_arguments<src_element, dst_element>,
+                                       pass_arguments<src_element, dst_element, compute>>;
   using plain_weights = typename Op::weights;
 
   /// Where weights of the spec `Weights` lie. An adjoint takes only plain ones.
   template <class Weights>
-  static constexpr weight_map map_of = Adjoint
-                                           ? adjoint_weights(forward, problem)
-                                           : weight_map{
-                                                 problem.reordered(placement_of<Weights>.strides),
-                                                 problem.geometry.in_channels* placement_of<Weights>.strides.sample};
+  static constexpr weight_map map_of = Adjoint ? adjoint_weights(forward, problem)
+                                               : weight_map{problem.reordered(placement_of<Weights>.strides),
+                                                            forward.in_channels* placement_of<Weights>.strides.sample};
 };
 
 template <class Op>

@@ -18,15 +18,16 @@ class microkernel : tile_traits<Layer> {
   using tile = tile_traits<Layer>;
   using tile::columns, tile::lanes, tile::plan, tile::point_at, tile::points, tile::source, tile::span, tile::width;
   using typename tile::sums;
-  using typename tile::T;
   using typename tile::V;
+  using T = typename Layer::operand;
+  using W = typename Layer::weight;
 
  public:
   /// Adds the products of one phase to `total`. `panel` is the start of the tile's panel. `Edge` must be set unless
   /// is_interior(). While it works it prefetches from `ahead` on, and moves that along.
   template <bool Edge>
-  KILN_DETAIL_INLINE static void accumulate(sums& total, window<const T> src, index_t batch, const T* panel,
-                                            const tile_place& at, const tile_phase& f, const T*& ahead) {
+  KILN_DETAIL_INLINE static void accumulate(sums& total, window<const T*> src, index_t batch, const W* panel,
+                                            const tile_place& at, const tile_phase& f, const W*& ahead) {
     const interval taps_d = live_taps<0>(f.d, at);
     const interval taps_h = live_taps<1>(f.h, at);
     const interval taps_w = live_taps<2>(f.w, at);
@@ -37,7 +38,7 @@ class microkernel : tile_traits<Layer> {
                       {at.x[0] * plan.axes[0].pace + f.d.input, at.x[1] * plan.axes[1].pace + f.h.input,
                        at.x[2] * plan.axes[2].pace + f.w.input}};
     const index_t start = src.shift + offset_of(source, first);
-    const T* const weights = panel + taps_before(plan.axes, f.d, f.h, f.w) * channels * width;
+    const W* const weights = panel + taps_before(plan.axes, f.d, f.h, f.w) * channels * width;
 
     // One flat loop over segments and taps. Given a nest, compilers shuffle the sums between its levels, and spill.
     index_t c = 0;
@@ -50,7 +51,7 @@ class microkernel : tile_traits<Layer> {
       const index_t count = channels % segment == 0 ? segment : min(segment, channels - c);
       const index_t offset =
           start + distance_of(source, {0, c, {}}) - d * tap_stride[0] - h * tap_stride[1] - w * tap_stride[2];
-      const T* const row = weights + (((d * f.h.taps + h) * f.w.taps + w) * channels + c) * width;
+      const W* const row = weights + (((d * f.h.taps + h) * f.w.taps + w) * channels + c) * width;
       if constexpr (Edge) {
         const point input{first.n,
                           first.c,
@@ -65,6 +66,24 @@ class microkernel : tile_traits<Layer> {
       if (wraps<2>(w, taps_w) && wraps<1>(h, taps_h) && wraps<0>(d, taps_d) && segments > 1) c += segment;
     } while (--left > 0);
     if constexpr (is_long) outer.finish(total);
+  }
+
+  /// Column `j` of the sum of the weights that accumulate() multiplies with.
+  KILN_DETAIL_INLINE static V weight_sum(const W* panel, const tile_place& at, const tile_phase& f, int j) {
+    const interval taps_d = live_taps<0>(f.d, at);
+    const interval taps_h = live_taps<1>(f.h, at);
+    const interval taps_w = live_taps<2>(f.w, at);
+    constexpr index_t taps = plan.taps();
+    const W* const rows = panel + (taps * channels + taps_before(plan.axes, f.d, f.h, f.w)) * width;
+    V total{};
+    for (index_t d = taps_d.begin; d < taps_d.end; ++d) {
+      for (index_t h = taps_h.begin; h < taps_h.end; ++h) {
+        for (index_t w = taps_w.begin; w < taps_w.end; ++w) {
+          total = total + weight(rows + ((d * f.h.taps + h) * f.w.taps + w) * width, j);
+        }
+      }
+    }
+    return total;
   }
 
   /// Whether all the points of a tile read real inputs, for every live tap of every phase.
@@ -141,6 +160,15 @@ class microkernel : tile_traits<Layer> {
     return !ragged<Axis> || interval{0, plan.axes[Axis].in}.holds(p.x[Axis]);
   }
 
+  template <class E>
+  KILN_DETAIL_INLINE static V vector_at(const E* from) {
+    if constexpr (lanes == 1) {
+      return {*from};
+    } else {
+      return load<V>(from);
+    }
+  }
+
   /// The inputs of a tap whose points are all real: one pointer, and constant offsets.
   struct inner_inputs {
     const T* first;
@@ -148,7 +176,7 @@ class microkernel : tile_traits<Layer> {
     KILN_DETAIL_INLINE V get(int p, int j, index_t c) const {
       const T* const at = first + distance_of(source, input_step(p)) + c * channel_stride;
       if constexpr (plan.use == lane_use::outputs) return broadcast<V>(*at);
-      return load<V>(depthwise ? at + distance_of(source, {0, j * lanes, {}}) : at);
+      return vector_at(depthwise ? at + distance_of(source, {0, j * lanes, {}}) : at);
     }
   };
 
@@ -197,22 +225,22 @@ class microkernel : tile_traits<Layer> {
     }
   };
 
-  KILN_DETAIL_INLINE static V weight(const T* row, int j) {
+  KILN_DETAIL_INLINE static V weight(const W* row, int j) {
     if constexpr (tile::pixel_lanes) return broadcast<V>(row[j]);
-    return load<V>(row + j * lanes);
+    return vector_at(row + j * lanes);
   }
 
   template <class Inputs>
-  KILN_DETAIL_INLINE static void multiply(sums& s, const Inputs& inputs, const T* weights, index_t count,
-                                          const T*& ahead) {
+  KILN_DETAIL_INLINE static void multiply(sums& s, const Inputs& inputs, const W* weights, index_t count,
+                                          const W*& ahead) {
     if constexpr (segment > 1) count = concealed(count);
     index_t c = 0;
     do {
-      multiply_add<points, columns, depthwise>(
+      multiply_add<points, columns, depthwise, Layer::arithmetic>(
           s.at, [&](int p, int j) KILN_DETAIL_LAMBDA_INLINE { return inputs.get(p, j, c); },
           [&](int j) KILN_DETAIL_LAMBDA_INLINE { return weight(weights, j); });
       if constexpr (prefetch_step > 0) {
-        constexpr int line = 64 / sizeof(T);
+        constexpr int line = 64 / sizeof(W);
         KILN_DETAIL_UNROLL
         for (int i = 0; i < prefetch_step; i += line) __builtin_prefetch(displaced(ahead, i), 0, 2);
         ahead = displaced(ahead, prefetch_step);
@@ -223,7 +251,7 @@ class microkernel : tile_traits<Layer> {
 
   /// The rounding error of a running sum in float grows with its length, so a long one is summed in parts.
   static constexpr index_t longest_part = 1024;
-  static constexpr bool is_long = sizeof(T) < sizeof(double) && plan.longest_sum() > 8 * longest_part;
+  static constexpr bool is_long = std::is_same_v<T, float> && plan.longest_sum() > 8 * longest_part;
 
   struct long_sum {
     sums parts{};

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <kiln/deconv/bias_gradient.hpp>
 #include <kiln/deconv/choice.hpp>
 #include <kiln/deconv/config.hpp>
@@ -40,22 +41,25 @@ struct deconv {
   static constexpr detail::deconv_geometry geometry =
       detail::make_geometry(Config, detail::placement_of<Src>.extent, Src::axes);
   static_assert(sizeof(detail::deconv_rules<geometry.fault>) > 0);
-  static_assert(detail::floating_element<typename Src::element> && detail::floating_element<DstElement>,
-                "kiln: deconv's input and output must have floating-point elements");
+  static_assert(
+      sizeof(detail::deconv_element_rules<typename Src::element, DstElement, detail::sums_fit(geometry, INT32_MAX),
+                                          Config.algorithm == kiln::algorithm::winograd>) > 0);
 
   static constexpr detail::point dst_extent = geometry.dst_extent();
   static constexpr detail::point weights_extent = geometry.weights_extent();
 
+  static constexpr bool quantized = detail::quantized_element<typename Src::element>;
   static constexpr bool linear = Config.activation.kind == detail::activation_kind::none;
 
   using choice = detail::forward_choice<deconv>;
   using compute = detail::compute_t<typename Src::element>;
+  using weight = std::conditional_t<quantized, std::int8_t, typename Src::element>;
 
  public:
   using src = Src;
   using dst = detail::spec_with_extent<DstElement, DstLayout, Src::axes, dst_extent>;
   /// Input channels, output channels of a group, kernel...: as in PyTorch and ONNX.
-  using weights = detail::spec_with_extent<typename Src::element, channels_first, Src::axes, weights_extent>;
+  using weights = detail::spec_with_extent<weight, channels_first, Src::axes, weights_extent>;
   using diff_weights = detail::spec_with_extent<compute, channels_first, Src::axes, weights_extent>;
   using bias = spec<compute, channels_first, 1, dst_extent.c>;
 
@@ -78,13 +82,26 @@ struct deconv {
 
  private:
   template <class Weights>
-  struct forward_arguments {
+  struct real_arguments {
     const_view<deconv::src> src;
     const_view<Weights> weights;
     detail::optional_input<deconv::bias> bias = none;
     view<deconv::dst> dst;
     std::span<std::byte> scratch = {};
   };
+
+  template <class Weights>
+  struct quantized_arguments {
+    const_view<deconv::src> src;
+    const_view<Weights> weights;
+    detail::optional_input<deconv::bias> bias = none;
+    view<deconv::dst> dst;
+    detail::quantization_arguments<DstElement> quantization;
+    std::span<std::byte> scratch = {};
+  };
+
+  template <class Weights>
+  using forward_arguments = std::conditional_t<quantized, quantized_arguments<Weights>, real_arguments<Weights>>;
 
   struct backward_data_arguments {
     const_view<deconv::dst> diff_dst;
@@ -131,37 +148,16 @@ struct deconv {
   /// The gradient of the input, from that of the output.
   template <executor Executor = serial>
   static status backward_data(const backward_data_arguments& a, Executor&& executor = {}) {
-    using detail::input, detail::output;
-    static_assert(sizeof(detail::differentiable<linear>) > 0);
-    constexpr detail::scratch_need need = backward_data_need();
-    detail::scratch_space scratch(a.scratch, need, executor.threads());
-    const status s = detail::validate(input("diff_dst", a.diff_dst), input("weights", a.weights),
-                                      output("diff_src", a.diff_src), scratch.as_argument());
-    if (!s.ok() || a.diff_src.batch() == 0) return s;
-    if (const status acquired = scratch.acquire(); !acquired.ok()) return acquired;
-    detail::backward_data_pass<deconv>::pack_and_run(
-        {a.diff_dst.data(), nullptr, a.diff_src.data(), a.diff_src.batch()}, a.weights.data(), scratch, executor);
+    static_assert(sizeof(detail::differentiable<linear, !quantized>) > 0);
+    if constexpr (!quantized) return run_backward_data(a, executor);
     return {};
   }
 
   /// The gradients of the weights and the bias, summed over the batch. Those of an empty batch are zero.
   template <executor Executor = serial>
   static status backward_weights(const backward_weights_arguments& a, Executor&& executor = {}) {
-    using detail::input, detail::output;
-    static_assert(sizeof(detail::differentiable<linear>) > 0);
-    constexpr detail::scratch_need need = backward_weights_need();
-    detail::scratch_space scratch(a.scratch, need, executor.threads());
-    const status s =
-        detail::validate(input("src", a.src), input("diff_dst", a.diff_dst), output("diff_weights", a.diff_weights),
-                         output("diff_bias", a.diff_bias), scratch.as_argument());
-    if (!s.ok()) return s;
-    if (const status acquired = scratch.acquire(); !acquired.ok()) return acquired;
-    detail::backward_weights_pass<deconv>::run(
-        {a.src.data(), a.diff_dst.data(), a.diff_weights.data(), a.src.batch(), a.accumulate}, scratch, executor);
-    if (a.diff_bias.given()) {
-      detail::bias_gradient<dst, compute>::run(a.diff_dst.data(), a.src.batch(), a.diff_bias.data(), a.accumulate,
-                                               scratch, executor);
-    }
+    static_assert(sizeof(detail::differentiable<linear, !quantized>) > 0);
+    if constexpr (!quantized) return run_backward_weights(a, executor);
     return {};
   }
 
@@ -196,13 +192,14 @@ struct deconv {
   template <executor Executor = serial>
   static status fold_batch_norm(const fold_arguments& a, Executor&& /*unused*/ = {}) {
     using detail::input, detail::output;
+    static_assert(!quantized, "kiln: fold_batch_norm needs floating-point weights; fold first, and then quantize");
     if (!(a.epsilon >= 0 && a.epsilon <= std::numeric_limits<double>::max()))
       return {errc::invalid_argument, "epsilon"};
     const status s = detail::validate(input("weights", a.weights), input("bias", a.bias), input("mean", a.mean),
                                       input("variance", a.variance), input("scale", a.scale), input("shift", a.shift),
                                       output("folded_weights", a.folded_weights), output("folded_bias", a.folded_bias));
     if (!s.ok()) return s;
-    detail::fold_batch_norm<typename Src::element, compute>(
+    detail::fold_batch_norm<weight, compute>(
         geometry, {a.weights.data(), a.bias.data(), a.mean.data(), a.variance.data(), a.scale.data(), a.shift.data(),
                    a.folded_weights.data(), a.folded_bias.data(), a.epsilon});
     return {};
@@ -215,12 +212,13 @@ struct deconv {
   static constexpr detail::scratch_need scratch_for(detail::pass_tag<pass::forward> /*unused*/) {
     return choice::plain::plain_need;
   }
-  static constexpr detail::scratch_need scratch_for(detail::pass_tag<pass::backward_data> /*unused*/) requires(linear) {
+  static constexpr detail::scratch_need scratch_for(detail::pass_tag<pass::backward_data> /*unused*/) requires(
+      linear && !quantized) {
     return backward_data_need();
   }
   static constexpr detail::scratch_need backward_data_need() { return detail::backward_data_pass<deconv>::plain_need; }
   static constexpr detail::scratch_need scratch_for(detail::pass_tag<pass::backward_weights> /*unused*/) requires(
-      linear) {
+      linear && !quantized) {
     return backward_weights_need();
   }
   static constexpr detail::scratch_need backward_weights_need() {
@@ -241,7 +239,7 @@ struct deconv {
   template <class Spec>
   static constexpr bool holds_weights() {
     constexpr bool holds = !detail::opaque<Spec> && !detail::is_dynamic<Spec> && detail::dims_agree<Spec, weights>() &&
-                           std::is_same_v<typename Spec::element, typename Src::element>;
+                           std::is_same_v<typename Spec::element, weight>;
     static_assert(holds,
                   "kiln: deconv's pack needs the dims and element of its `weights`: C_in, C_out / groups, kernel...");
     return holds;
@@ -252,16 +250,63 @@ struct deconv {
     using detail::input, detail::output;
     constexpr detail::scratch_need need = scratch_for(detail::pass_tag<Pass>{});
     detail::scratch_space scratch(a.scratch, need, executor.threads());
-    const status s = detail::validate(input("src", a.src), input("weights", a.weights), input("bias", a.bias),
-                                      output("dst", a.dst), scratch.as_argument());
+    const auto given = [&]() KILN_DETAIL_LAMBDA_INLINE -> typename choice::packed::arguments {
+      if constexpr (quantized) {
+        return {{a.src.data(), a.bias.data(), a.dst.data(), a.src.batch()}, detail::requantization_of(a.quantization)};
+      } else {
+        return {a.src.data(), a.bias.data(), a.dst.data(), a.src.batch()};
+      }
+    }();
+    const auto validate = [&](const auto&... more) KILN_DETAIL_LAMBDA_INLINE {
+      return detail::validate(input("src", a.src), input("weights", a.weights), input("bias", a.bias),
+                              output("dst", a.dst), more..., scratch.as_argument());
+    };
+    status s;
+    if constexpr (quantized) {
+      s = validate(detail::describe_quantization<typename Src::element, DstElement, dst_extent.c>(given.quantization));
+    } else {
+      s = validate();
+    }
     if (!s.ok() || a.src.batch() == 0) return s;
     if (const status acquired = scratch.acquire(); !acquired.ok()) return acquired;
 
-    const typename choice::packed::arguments given{a.src.data(), a.bias.data(), a.dst.data(), a.src.batch()};
     if constexpr (Pass == pass::forward) {
       choice::plain::pack_and_run(given, a.weights.data(), scratch, executor);
     } else {
       choice::packed::run(given, a.weights.data(), scratch, executor);
+    }
+    return {};
+  }
+
+  template <class Executor>
+  KILN_DETAIL_INLINE static status run_backward_data(const backward_data_arguments& a, Executor& executor) {
+    using detail::input, detail::output;
+    constexpr detail::scratch_need need = backward_data_need();
+    detail::scratch_space scratch(a.scratch, need, executor.threads());
+    const status s = detail::validate(input("diff_dst", a.diff_dst), input("weights", a.weights),
+                                      output("diff_src", a.diff_src), scratch.as_argument());
+    if (!s.ok() || a.diff_src.batch() == 0) return s;
+    if (const status acquired = scratch.acquire(); !acquired.ok()) return acquired;
+    detail::backward_data_pass<deconv>::pack_and_run(
+        {a.diff_dst.data(), nullptr, a.diff_src.data(), a.diff_src.batch()}, a.weights.data(), scratch, executor);
+    return {};
+  }
+
+  template <class Executor>
+  KILN_DETAIL_INLINE static status run_backward_weights(const backward_weights_arguments& a, Executor& executor) {
+    using detail::input, detail::output;
+    constexpr detail::scratch_need need = backward_weights_need();
+    detail::scratch_space scratch(a.scratch, need, executor.threads());
+    const status s =
+        detail::validate(input("src", a.src), input("diff_dst", a.diff_dst), output("diff_weights", a.diff_weights),
+                         output("diff_bias", a.diff_bias), scratch.as_argument());
+    if (!s.ok()) return s;
+    if (const status acquired = scratch.acquire(); !acquired.ok()) return acquired;
+    detail::backward_weights_pass<deconv>::run(
+        {a.src.data(), a.diff_dst.data(), a.diff_weights.data(), a.src.batch(), a.accumulate}, scratch, executor);
+    if (a.diff_bias.given()) {
+      detail::bias_gradient<dst, compute>::run(a.diff_dst.data(), a.src.batch(), a.diff_bias.data(), a.accumulate,
+                                               scratch, executor);
     }
     return {};
   }

@@ -32,7 +32,7 @@ class packer {
   static constexpr const deconv_plan& plan = Layer::plan;
   static constexpr index_t width = plan.width();
   static constexpr index_t absent = -1;
-  using T = typename Layer::compute;
+  using T = typename Layer::weight;
 
  public:
   static constexpr index_t panel_size = plan.panel_size();
@@ -60,6 +60,9 @@ class packer {
       if (!std::is_constant_evaluated()) return transpose_part(weights, to, panel, channels);
     }
     gather_part(weights, to, panel, channels);
+    if constexpr (plan.sums_weights) {
+      if (part == 0) sum_channels(weights, to + taps * plan.in_channels * width, panel);
+    }
   }
 
  private:
@@ -73,7 +76,7 @@ class packer {
                   (plan.axes[2].kernel == 1 || weights_at.spatial[2] == 1) &&
                   (plan.axes[1].kernel == 1 || weights_at.spatial[1] == plan.axes[2].kernel) &&
                   (plan.axes[0].kernel == 1 || weights_at.spatial[0] == plan.axes[1].kernel * plan.axes[2].kernel));
-  static constexpr bool transposes = has_runs && !plan.pixel_lanes() && plan.lanes > 1;
+  static constexpr bool transposes = has_runs && !Layer::quantized && !plan.pixel_lanes() && plan.lanes > 1;
 
   /// The place of each kernel index among a panel's taps.
   static constexpr auto tap_places() {
@@ -136,13 +139,43 @@ class packer {
         index_t offsets[width];
         for (index_t i = 0; i < width; ++i) offsets[i] = locate(panel, i, kernel);
         for (index_t c = 0; c < count; ++c) {
-          const W* const from = weights + (first + c) * weights_at.sample;
           T* const to = packed + (row + c) * width;
-          for (index_t i = 0; i < width; ++i) to[i] = offsets[i] == absent ? T{} : static_cast<T>(from[offsets[i]]);
+          for (index_t i = 0; i < width; ++i)
+            to[i] = offsets[i] == absent ? T{} : lane_of(weights + offsets[i], first + c);
         }
         row += plan.in_channels;
       });
     }
+  }
+
+  /// The weights that meet lane `c` of the input channels. Those of the first channel are at `first`.
+  template <class W>
+  KILN_DETAIL_INLINE static constexpr T lane_of(const W* first, index_t c) {
+    constexpr int depth = depth_of(Layer::arithmetic);
+    if constexpr (depth == 1) {
+      return static_cast<T>(first[c * weights_at.sample]);
+    } else {
+      std::uint32_t word = 0;
+      for (int i = 0; i < depth && c * depth + i < Layer::forward.in_channels; ++i) {
+        const auto bits = static_cast<std::uint32_t>(int{first[(c * depth + i) * weights_at.sample]});
+        word |= (bits & ((1U << 32 / depth) - 1)) << 32 / depth * i;
+      }
+      return static_cast<T>(word);
+    }
+  }
+
+  template <class W>
+  KILN_DETAIL_INLINE static constexpr void sum_channels(const W* weights, T* to, index_t panel) {
+    for_each_tap([&](const std::array<index_t, 3>& kernel) KILN_DETAIL_LAMBDA_INLINE {
+      for (index_t i = 0; i < width; ++i) {
+        const index_t offset = locate(panel, i, kernel);
+        std::uint32_t total = 0;
+        for (index_t c = 0; offset != absent && c < Layer::forward.in_channels; ++c) {
+          total += static_cast<std::uint32_t>(int{weights[offset + c * weights_at.sample]});
+        }
+        *to++ = static_cast<T>(total);
+      }
+    });
   }
 
   /// Visits the taps in a panel's order, giving each one's index in the kernel.

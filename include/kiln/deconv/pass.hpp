@@ -14,6 +14,7 @@
 
 #include <array>
 #include <kiln/deconv/config.hpp>
+#include <kiln/deconv/quantization.hpp>
 
 namespace kiln::detail {
 
@@ -24,6 +25,12 @@ struct pass_arguments {
   const Compute* bias;  ///< May be null.
   Dst* dst;
   index_t batch;
+};
+
+/// The same for 8-bit inputs.
+template <class Src, class Dst>
+struct quantized_pass_arguments : pass_arguments<Src, Dst, float> {
+  requantization quantization;
 };
 
 /// The arguments of backward_weights, known to be good. The batch may be empty.

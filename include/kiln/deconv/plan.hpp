@@ -89,6 +89,11 @@ struct deconv_plan : tiling {
   /// The bias of every column, where folded phases repeat the channels within a vector.
   [[nodiscard]] constexpr index_t bias_size() const { return !pixel_lanes() && fold() > 1 ? panels() * width() : 0; }
 
+  /// The scales of a slice of an 8-bit layer, laid out as the bias is.
+  [[nodiscard]] constexpr index_t scales_size() const {
+    return problem.quantized ? max(bias_size(), slice_outputs()) : 0;
+  }
+
   [[nodiscard]] constexpr variant_summary summary() const {
     const char* const held = pixel_lanes() ? "pixels" : use == lane_use::depthwise ? "groups" : "output channels";
     return {algorithm::direct, held,       point_count(), columns, fold(), {1, 1, 1},

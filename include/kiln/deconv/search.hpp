@@ -163,7 +163,8 @@ class tile_search {
     const index_t held = t.use == lane_use::depthwise ? 1 : min(points, t.columns);
     // A tile of pixels keeps the phases of the last axis on the stack until it can interleave them.
     const index_t kept = t.pixel_lanes() ? t.axes[2].phases * points * t.columns * t.lanes * problem_.element_bytes : 0;
-    return points * t.columns + held + (target_.fused ? 1 : 2) <= target_.registers && kept <= 6 * 1024;
+    const bool fused = target_.fused && problem_.arithmetic != product::pairs;
+    return points * t.columns + held + (fused ? 1 : 2) <= target_.registers && kept <= 6 * 1024;
   }
 
   [[nodiscard]] constexpr double slots(const tiling& t, index_t count, const coverage& work, double panels) const {
@@ -190,7 +191,8 @@ class tile_search {
     }
     const double per_sum = !t.pixel_lanes() || t.axes[2].stride == 1 ? 2 : t.axes[2].phases == 1 ? 3 : 6;
     // Beyond 16 vectors, a tile's stores fill the store queue. A cropped tile goes through the stack.
-    const double stores = sums * (per_sum + 4 * work.cropped()) + 4 * larger(sums - 16, 0);
+    const double stores =
+        sums * (per_sum + (problem_.quantized ? 6 : 0) + 4 * work.cropped()) + 4 * larger(sums - 16, 0);
     const double per_tile = real(t.phases()) * (stores + 30);
     const double panel_bytes = real(t.panel_size()) * problem_.element_bytes;
     const double weights = panel_bytes / (panel_bytes * panels > 16 * real(target_.level2_bytes()) ? 8 : 32);
@@ -229,6 +231,7 @@ class tile_search {
 constexpr tiling make_family(const deconv_problem& p, const machine& target, lane_use use, unsigned folds) {
   const deconv_geometry& g = p.geometry;
   tiling t{use, 0, g.groups, g.in_channels, g.out_channels};
+  t.sums_weights = depth_of(p.arithmetic) == 4;
   for (unsigned i = 0; i < 3; ++i) {
     const bool folded = (folds >> i & 1U) != 0;
     if (folded && !can_fold(g.axes[i])) return t;

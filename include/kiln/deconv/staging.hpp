@@ -2,6 +2,7 @@
 #pragma once
 
 #include <kiln/deconv/stage.hpp>
+#include <kiln/deconv/words.hpp>
 #include <kiln/tensor/copy_box.hpp>
 
 namespace kiln::detail::inline KILN_DETAIL_TARGET {
@@ -16,9 +17,10 @@ template <input_stage Stage, strides Tensor>
 class input_stager {
  public:
   /// Makes `memory` hold the inputs of the block at `first`, which has `samples` and `channels`. Returns the shift of
-  /// its window: tap 0 of a position is at the offset of the input that it reads, plus that.
+  /// its window: tap 0 of a position is at the offset of the input that it reads, plus that. `src` is a pointer, an
+  /// affine_pointer or a word_source.
   template <class S, class T>
-  KILN_DETAIL_INLINE static index_t fill(const S* src, const point& first, index_t samples, index_t channels, T* memory,
+  KILN_DETAIL_INLINE static index_t fill(S src, const point& first, index_t samples, index_t channels, T* memory,
                                          stage_contents& held) {
     stage_contents wanted{first};
     point origin = first;
@@ -38,7 +40,7 @@ class input_stager {
       complete = complete && wanted.real[i].size() == reach + a.halo;
     }
     if (!same_inputs) {
-      if (!complete && !same_zeros) zero_run(memory, laid_out.size);
+      if (!complete && !same_zeros) clear(src, memory);
       copy_real(src, wanted.first, samples, channels, memory);
       held = wanted;
     }
@@ -52,9 +54,21 @@ class input_stager {
   static constexpr strides layout = laid_out.layout;
   static constexpr std::array<index_t, 3> pieces{shape.pieces(0), shape.pieces(1), shape.pieces(2)};
 
+  template <class S>
+  static constexpr bool makes_words = requires(S src) {
+    src.blank();
+  };
+
   template <class S, class T>
-  KILN_DETAIL_INLINE static void copy_real(const S* src, const point& first, index_t samples, index_t channels,
-                                           T* memory) {
+  KILN_DETAIL_INLINE static void clear([[maybe_unused]] S src, T* memory) {
+    vec<T> blank{};
+    if constexpr (makes_words<S>) blank = broadcast<vec<T>>(static_cast<T>(src.blank()));
+    KILN_DETAIL_ROLLED
+    for (index_t i = 0; i < laid_out.size; i += vec<T>::lanes) store(memory + i, blank);
+  }
+
+  template <class S, class T>
+  KILN_DETAIL_INLINE static void copy_real(S src, const point& first, index_t samples, index_t channels, T* memory) {
     constexpr index_t piece_count = pieces[0] * pieces[1] * pieces[2];
     for (index_t k = 0; k < piece_count; ++k) {
       const std::array<index_t, 3> piece{k / pieces[2] / pieces[1], k / pieces[2] % pieces[1], k % pieces[2]};
@@ -70,7 +84,10 @@ class input_stager {
         to.x[i] = piece[i] * length + real.begin - begin;
         count.x[i] = real.size();
       }
-      if (count.x[0] > 0 && count.x[1] > 0 && count.x[2] > 0) {
+      if (count.x[0] <= 0 || count.x[1] <= 0 || count.x[2] <= 0) continue;
+      if constexpr (makes_words<S>) {
+        load_words<Tensor, layout, extent.c>(src, from, memory, to, count);
+      } else {
         load_box<Tensor, layout, extent.c>(src, from, memory, to, count);
       }
     }

@@ -19,24 +19,29 @@ template <class Layer>
 class sweep : tile_traits<Layer> {
   using tile = tile_traits<Layer>;
   using tile::columns, tile::fold, tile::lanes, tile::pixel_lanes, tile::plan, tile::span, tile::width;
+  using typename tile::R;
+  using typename tile::results;
   using typename tile::sums;
   using typename tile::T;
   using typename tile::V;
+  using W = typename Layer::weight;
 
  public:
   struct operands {
-    window<const T> src;
-    const T* packed;
+    typename tile::source_window src;
+    const W* packed;
     const T* bias;  ///< May be null. If the plan has a bias_size(), it is already laid out by column.
-    window<T> dst;
+    window<typename tile::target_pointer> dst;
     index_t batch;
+    const T* scales = nullptr;  ///< What one unit of an 8-bit layer's sums stands for, laid out as the bias is.
+    int zero_point = 0;         ///< As quads hold it.
   };
 
   /// Calls `meanwhile()` before each of the plan's task_steps().
   template <class F>
   KILN_DETAIL_INLINE static void run(const operands& o, const task_box& box, F meanwhile) {
     tile_place at{};
-    const T* ahead = o.packed;
+    const W* ahead = o.packed;
     const auto compute = [&]() KILN_DETAIL_LAMBDA_INLINE {
       meanwhile();
       if constexpr (microkernel<Layer>::has_edges) {
@@ -148,38 +153,68 @@ class sweep : tile_traits<Layer> {
             panels > 1 ? at.panel : 0};
   }
 
-  KILN_DETAIL_INLINE static const T* panel_of(const operands& o, const tile_place& at) {
+  KILN_DETAIL_INLINE static const W* panel_of(const operands& o, const tile_place& at) {
     return displaced(o.packed, ((at.group * chunks + at.channel / chunk_channels) * panels + at.panel) * panel_size);
   }
 
-  KILN_DETAIL_INLINE static V bias_of(const T* bias, const tile_place& at, int j) {
-    if constexpr (fold > 1 && !pixel_lanes) return load<V>(bias + at.panel * width + j * lanes);
+  /// Column `j` of a table with a value for each output channel.
+  KILN_DETAIL_INLINE static R column_of(const T* table, const tile_place& at, int j) {
+    if constexpr (fold > 1 && !pixel_lanes) return load<R>(table + at.panel * width + j * lanes);
     const index_t channel = at.channel + (pixel_lanes ? j / fold : j * lanes);
     const index_t left = plan.out_channels % chunk_channels == 0 ? lanes : plan.out_channels - channel;
-    if (left <= 0) return V{};
-    const T* const from = bias + at.group * plan.out_channels + channel;
-    return pixel_lanes ? broadcast<V>(*from) : load_first<V>(from, min(left, lanes));
+    if (left <= 0) return R{};
+    const T* const from = displaced(table, at.group * plan.out_channels + channel);
+    return pixel_lanes ? broadcast<R>(*from) : load_first<R>(from, min(left, lanes));
+  }
+
+  KILN_DETAIL_INLINE static R bias_of(const operands& o, const tile_place& at, int j) {
+    return o.bias != nullptr ? column_of(o.bias, at, j) : R{};
+  }
+
+  KILN_DETAIL_INLINE static V first_sum(const operands& o, const tile_place& at, const tile_phase& f, int j) {
+    if constexpr (!Layer::quantized) {
+      return bias_of(o, at, j);
+    } else if constexpr (plan.sums_weights) {
+      return {microkernel<Layer>::weight_sum(panel_of(o, at), at, f, j).raw * -o.zero_point};
+    } else {
+      return V{};
+    }
   }
 
   template <bool Edge>
-  KILN_DETAIL_INLINE static void sum_phase(sums& s, const operands& o, const tile_place& at, const tile_phase& f,
-                                           const T*& ahead) {
-    KILN_DETAIL_UNROLL
-    for (int j = 0; j < columns; ++j) {
-      const V bias = o.bias != nullptr ? bias_of(o.bias, at, j) : V{};
+  KILN_DETAIL_INLINE static void sum_phase(results& r, const operands& o, const tile_place& at, const tile_phase& f,
+                                           const W*& ahead) {
+    const auto sum = [&](sums& s) KILN_DETAIL_LAMBDA_INLINE {
       KILN_DETAIL_UNROLL
-      for (int p = 0; p < tile::points; ++p) s.at[p][j] = bias;
+      for (int j = 0; j < columns; ++j) {
+        const V first = first_sum(o, at, f, j);
+        KILN_DETAIL_UNROLL
+        for (int p = 0; p < tile::points; ++p) s.at[p][j] = first;
+      }
+      microkernel<Layer>::template accumulate<Edge>(s, o.src, o.batch, panel_of(o, at), at, f, ahead);
+    };
+    if constexpr (Layer::quantized) {
+      sums s;
+      sum(s);
+      KILN_DETAIL_UNROLL
+      for (int j = 0; j < columns; ++j) {
+        const R scale = column_of(o.scales, at, j);
+        const R bias = bias_of(o, at, j);
+        KILN_DETAIL_UNROLL
+        for (int p = 0; p < tile::points; ++p) r.at[p][j] = fma(convert_lanes<T>(s.at[p][j]), scale, bias);
+      }
+    } else {
+      sum(r);
     }
-    microkernel<Layer>::template accumulate<Edge>(s, o.src, o.batch, panel_of(o, at), at, f, ahead);
   }
 
   /// A function of its own, so that all the registers are the tile's. Returns where prefetching has got to.
   template <bool Edge>
-  KILN_DETAIL_NOINLINE static const T* compute_tile(const operands& o, const tile_place& place, const T* ahead) {
+  KILN_DETAIL_NOINLINE static const W* compute_tile(const operands& o, const tile_place& place, const W* ahead) {
     constexpr index_t last_phases = plan.axes[2].phases;
     const tile_place at = narrowed(place);
     const tile_phase f = phase_of(at);
-    sums s;
+    results s;
     if constexpr (!pixel_lanes) {
       if constexpr (plan.prefetches_tile) epilogue<Layer>::prefetch_channels(o.dst, at, f);
       sum_phase<Edge>(s, o, at, f, ahead);
@@ -188,7 +223,7 @@ class sweep : tile_traits<Layer> {
       sum_phase<Edge>(s, o, at, f, ahead);
       epilogue<Layer>::store_pixels(&s, o.dst, o.batch, at, f.d, f.h);
     } else {
-      sums kept[last_phases];
+      results kept[last_phases];
       for (index_t m = 0, count = concealed(last_phases); m < count; ++m) {
         const phase w = plan.axes[2].at(m);
         sum_phase<Edge>(s, o, at, {f.d, f.h, w}, ahead);

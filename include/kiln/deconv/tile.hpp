@@ -8,9 +8,9 @@
 namespace kiln::detail::inline KILN_DETAIL_TARGET {
 
 /// A tensor, or a stage that holds a box of it: the element at `p` is data[shift + offset_of(strides, p)].
-template <class T>
+template <class Pointer>
 struct window {
-  T* data;
+  Pointer data;
   index_t shift;
 };
 
@@ -34,7 +34,12 @@ template <class Layer>
 struct tile_traits {
   static constexpr const deconv_plan& plan = Layer::plan;
   using T = typename Layer::compute;
-  using V = vec<T, plan.lanes>;
+  using V = vec<typename Layer::sum, plan.lanes>;
+  using R = vec<T, plan.lanes>;
+  using source_window = window<const typename Layer::operand*>;
+  using D = typename Layer::dst_element;
+  using dst_pointer = std::conditional_t<quantized_element<D>, affine_pointer<D>, D*>;
+  using target_pointer = std::conditional_t<plan.stages_dst, T*, dst_pointer>;
 
   static constexpr int lanes = plan.lanes;
   static constexpr int points = static_cast<int>(plan.point_count());
@@ -61,9 +66,12 @@ struct tile_traits {
     return result;
   }();
 
-  struct sums {
-    V at[points][columns];
+  template <class Vector>
+  struct tile_of {
+    Vector at[points][columns];
   };
+  using sums = tile_of<V>;
+  using results = tile_of<R>;  ///< What the sums stand for.
 
   /// Calls `body(point, column)` for every vector of the tile, unrolled.
   template <class F>

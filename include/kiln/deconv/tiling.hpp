@@ -20,8 +20,10 @@ struct deconv_problem {
   strides dst;
   int element_bytes = 4;  ///< Of the compute type.
   bool converts_src = false;
-  bool converts_dst = false;
-  std::array<int, 3> order{0, 1, 2};  ///< Which of the user's axes each axis here is.
+  bool converts_dst = false;  ///< Whether a store cannot do so in registers.
+  bool quantized = false;
+  product arithmetic = product::real;  ///< The geometry counts input channels in the lanes that this multiplies.
+  std::array<int, 3> order{0, 1, 2};   ///< Which of the user's axes each axis here is.
 
   [[nodiscard]] constexpr strides reordered(strides s) const {
     s.spatial = {s.spatial[order[0]], s.spatial[order[1]], s.spatial[order[2]]};
@@ -65,6 +67,8 @@ struct tiling {
   index_t samples = 1;                     ///< The box of points along the batch,
   std::array<index_t, 3> points{1, 1, 1};  ///< and along each axis.
 
+  bool sums_weights =
+      false;                ///< Whether a panel ends with a row for each tap, of its weights summed over the channels.
   bool stages_src = false;  ///< Whether the kernel reads a copy in scratch, with zeros around it.
   bool stages_dst = false;  ///< Whether it writes to scratch.
 
@@ -87,7 +91,9 @@ struct tiling {
   }
   [[nodiscard]] constexpr index_t chunks() const { return ceil_div(out_channels, chunk_channels()); }
   [[nodiscard]] constexpr index_t panels() const { return ceil_div(chunk_channels() * fold(), width()); }
-  [[nodiscard]] constexpr index_t panel_size() const { return taps() * in_channels * width(); }
+  [[nodiscard]] constexpr index_t panel_size() const {
+    return taps() * (in_channels + (sums_weights ? 1 : 0)) * width();
+  }
   [[nodiscard]] constexpr index_t packed_size() const { return groups * chunks() * panels() * panel_size(); }
 
   /// The most products that go into one output.

@@ -47,7 +47,9 @@ KILN_DETAIL_INLINE vec<To, N> convert_lanes(vec<From, N> v) {
   constexpr bool widen = integers && sizeof(To) == 4 && sizeof(From) < 4;
   constexpr bool narrow = integers && sizeof(From) == 4 && sizeof(To) < 4;
   constexpr bool bytes = sizeof(To) == 1 || sizeof(From) == 1;
+  constexpr bool doubled = integers && sizeof(To) == 2 && sizeof(From) == 1;
 #if KILN_DETAIL_VECTOR_BYTES == 64
+  if constexpr (doubled && N == 32) return from_register<R>(_mm512_maskz_cvtepu8_epi16(~0U, to_register(v)));
   if constexpr (widen && N == 16 && bytes) return from_register<R>(_mm512_maskz_cvtepu8_epi32(0xffff, to_register(v)));
   if constexpr (widen && N == 16 && !bytes)
     return from_register<R>(_mm512_maskz_cvtepu16_epi32(0xffff, to_register(v)));
@@ -56,6 +58,7 @@ KILN_DETAIL_INLINE vec<To, N> convert_lanes(vec<From, N> v) {
     return from_register<R>(_mm512_maskz_cvtepi32_epi16(0xffff, to_register(v)));
 #endif
 #if KILN_DETAIL_VECTOR_BYTES >= 32
+  if constexpr (doubled && N == 16) return from_register<R>(_mm256_cvtepu8_epi16(to_register(v)));
   if constexpr (widen && N == 8 && bytes) return from_register<R>(_mm256_cvtepu8_epi32(to_register(v)));
   if constexpr (widen && N == 8 && !bytes) return from_register<R>(_mm256_cvtepu16_epi32(to_register(v)));
   if constexpr (narrow && N == 8) {
@@ -64,6 +67,7 @@ KILN_DETAIL_INLINE vec<To, N> convert_lanes(vec<From, N> v) {
     return from_register<R>(bytes ? _mm_packus_epi16(words, words) : words);
   }
 #endif
+  if constexpr (doubled && N == 8) return from_register<R>(_mm_unpacklo_epi8(to_register(v), __m128i{}));
   if constexpr (widen && N == 4) {
     const __m128i words = bytes ? _mm_unpacklo_epi8(to_register(v), __m128i{}) : to_register(v);
     return from_register<R>(_mm_unpacklo_epi16(words, __m128i{}));

@@ -1,11 +1,14 @@
 // Loads and stores of whole and partial vectors. None needs alignment, and none touches a lane that it leaves out.
-// A vector of float may also be loaded from, and stored to, 16-bit floats, which converts it in registers.
+// A vector of float may also be loaded from, and stored to, 16-bit floats or an affine_pointer, which converts it in
+// registers.
 #pragma once
 
 #include <cstdint>
 #include <kiln/core/integer.hpp>
 #include <kiln/simd/convert.hpp>
+#include <kiln/simd/quantized.hpp>
 #include <kiln/simd/vec.hpp>
+#include <utility>
 
 namespace kiln::detail::inline KILN_DETAIL_TARGET {
 
@@ -134,6 +137,7 @@ KILN_DETAIL_INLINE T* displaced(T* base, index_t offset) {
 /// Loads lanes `begin` to `end` from `from[begin]` on, and zeroes the others. 0 <= begin <= end <= lanes.
 template <class V>
 KILN_DETAIL_INLINE V load_lanes(const typename V::element* from, index_t begin, index_t end) {
+  if (__builtin_constant_p(end - begin) && end - begin == V::lanes) return load<V>(from);
   if constexpr (has_masked_access<V>) {
     return {
         reinterpret_cast<typename V::raw_type>(word_mask<V>::load(reinterpret_cast<const float*>(from), begin, end))};
@@ -149,13 +153,41 @@ KILN_DETAIL_INLINE V load_lanes(const typename V::element* from, index_t begin, 
   }
 }
 
+template <int First, class T, int N, int... Lane>
+KILN_DETAIL_INLINE vec<T, N / 2> half_of(vec<T, N> v, std::integer_sequence<int, Lane...> /*unused*/) {
+  if constexpr (N == 2) {
+    return {v.raw[First]};
+  } else {
+    return {__builtin_shufflevector(v.raw, v.raw, (First + Lane)...)};
+  }
+}
+
+/// Stores the first `count` lanes, fewer than all, as a half, a quarter and so on.
+template <class T, int N>
+KILN_DETAIL_INLINE void store_in_halves([[maybe_unused]] T* to, [[maybe_unused]] vec<T, N> v,
+                                        [[maybe_unused]] index_t count) {
+  if constexpr (N > 1) {
+    constexpr std::make_integer_sequence<int, N / 2> lanes;
+    vec<T, N / 2> rest = half_of<0>(v, lanes);
+    if (count >= N / 2) {
+      store(to, rest);
+      rest = half_of<N / 2>(v, lanes);
+      to += N / 2;
+      count -= N / 2;
+    }
+    store_in_halves(to, rest, count);
+  }
+}
+
 /// Stores lanes `begin` to `end` to `to[begin]` on. 0 <= begin <= end <= lanes.
 template <class T, int N>
 KILN_DETAIL_INLINE void store_lanes(T* to, vec<T, N> v, index_t begin, index_t end) {
   using V = vec<T, N>;
+  if (__builtin_constant_p(end - begin) && end - begin == N) return store(to, v);
   // Before AVX-512, a masked store is far slower than a branch on AMD's processors.
   if (KILN_DETAIL_VECTOR_BYTES < 64 || !(has_masked_access<V> || has_byte_mask<V>)) {
     if (end - begin == N) return store(to, v);
+    if (begin == 0) return store_in_halves(to, v, end);
   }
   if constexpr (has_masked_access<V>) {
     word_mask<V>::store(reinterpret_cast<float*>(to), reinterpret_cast<typename word_mask<V>::words>(v.raw), begin,
@@ -188,20 +220,46 @@ KILN_DETAIL_INLINE void store_lanes(E* to, vec<float, N> v, index_t begin, index
   store_lanes(reinterpret_cast<std::uint16_t*>(to), to_half_bits<E>(v), begin, end);
 }
 
-/// The first `count` lanes. 0 <= count <= lanes.
+template <class E>
+KILN_DETAIL_INLINE affine_pointer<E> displaced(affine_pointer<E> base, index_t offset) {
+  return {displaced(base.data, offset), base.map};
+}
+
 template <class V, class E>
-KILN_DETAIL_INLINE V load_first(const E* from, index_t count) {
+KILN_DETAIL_INLINE V load_lanes(affine_pointer<E> from, index_t begin, index_t end) {
+  const auto* const bytes = reinterpret_cast<const std::uint8_t*>(from.data);
+  return from_quantized_bits<E>(load_lanes<vec<std::uint8_t, V::lanes>>(bytes, begin, end), from.map);
+}
+
+template <class E, int N>
+KILN_DETAIL_INLINE void store_lanes(affine_pointer<E> to, vec<float, N> v, index_t begin, index_t end) {
+  store_lanes(reinterpret_cast<std::uint8_t*>(to.data), to_quantized_bits<E>(v, to.map), begin, end);
+}
+
+template <class V, class E>
+KILN_DETAIL_INLINE V load(affine_pointer<E> from) {
+  return load_lanes<V>(from, 0, V::lanes);
+}
+
+template <class E, int N>
+KILN_DETAIL_INLINE void store(affine_pointer<E> to, vec<float, N> v) {
+  store_lanes(to, v, 0, N);
+}
+
+/// The first `count` lanes. 0 <= count <= lanes.
+template <class V, class Pointer>
+KILN_DETAIL_INLINE V load_first(Pointer from, index_t count) {
   return load_lanes<V>(from, 0, count);
 }
 
-template <class E, class T, int N>
-KILN_DETAIL_INLINE void store_first(E* to, vec<T, N> v, index_t count) {
+template <class Pointer, class T, int N>
+KILN_DETAIL_INLINE void store_first(Pointer to, vec<T, N> v, index_t count) {
   store_lanes(to, v, 0, count);
 }
 
 /// Stores the lanes that fall within `row[valid]`, for a vector that belongs at `row[at]`, wherever that is.
-template <class E, class T, int N>
-KILN_DETAIL_INLINE void store_clipped(E* row, index_t at, vec<T, N> v, interval valid) {
+template <class Pointer, class T, int N>
+KILN_DETAIL_INLINE void store_clipped(Pointer row, index_t at, vec<T, N> v, interval valid) {
   const index_t begin = max(valid.begin - at, 0);
   const index_t end = min(valid.end - at, N);
   if (begin < end) store_lanes(displaced(row, at), v, begin, end);

@@ -16,19 +16,9 @@ KILN_DETAIL_INLINE constexpr index_t rest_of_block(const strides& s, index_t c) 
   return s.block > 1 ? s.block - c % s.block : index_max;
 }
 
-/// Copies the box of size `extent` at `from_at` to `to_at`, converting its type. extent.c <= MaxChannels.
-/// It walks memory in the order of `From` if `FollowFrom` is set, and of `To` otherwise.
-template <strides From, strides To, index_t MaxChannels, bool FollowFrom, class F, class T>
-KILN_DETAIL_NOINLINE void copy_box(const F* from, const point& from_at, T* to, const point& to_at, point extent) {
-  constexpr strides lead = FollowFrom ? From : To;
-  constexpr strides other = FollowFrom ? To : From;
-  constexpr bool channels_outside = lead.channel > lead.spatial[2];
-  // Planes of a channels-first tensor are streamed one at a time, or one vector's worth if they must be transposed.
-  constexpr index_t streams = channels_are_adjacent(other) ? max(native_lanes<T>, 8) : 1;
-  constexpr index_t longest = min(min(MaxChannels, channels_outside && lead.block == 1 ? streams : index_max),
-                                  min(rest_of_block(From, 0), rest_of_block(To, 0)));
-
-  // Rows that follow one another on both sides make one longer row.
+/// Rows that follow one another on both sides make one longer row.
+template <strides From, strides To>
+KILN_DETAIL_INLINE void join_rows(point& extent) {
   KILN_DETAIL_UNROLL
   for (int axis = 1; axis >= 0; --axis) {
     if (From.spatial[axis] == extent.x[2] * From.spatial[2] && To.spatial[axis] == extent.x[2] * To.spatial[2]) {
@@ -36,6 +26,21 @@ KILN_DETAIL_NOINLINE void copy_box(const F* from, const point& from_at, T* to, c
       extent.x[axis] = 1;
     }
   }
+}
+
+/// Copies the box of size `extent` at `from_at` to `to_at`, converting its type. extent.c <= MaxChannels.
+/// It walks memory in the order of `From` if `FollowFrom` is set, and of `To` otherwise.
+template <strides From, strides To, index_t MaxChannels, bool FollowFrom, class F, class T>
+KILN_DETAIL_NOINLINE void copy_box(F from, const point& from_at, T to, const point& to_at, point extent) {
+  constexpr strides lead = FollowFrom ? From : To;
+  constexpr strides other = FollowFrom ? To : From;
+  constexpr bool channels_outside = lead.channel > lead.spatial[2];
+  // Planes of a channels-first tensor are streamed one at a time, or one vector's worth if they must be transposed.
+  constexpr index_t streams = channels_are_adjacent(other) ? max(native_lanes<value_of<T>>, 8) : 1;
+  constexpr index_t longest = min(min(MaxChannels, channels_outside && lead.block == 1 ? streams : index_max),
+                                  min(rest_of_block(From, 0), rest_of_block(To, 0)));
+
+  join_rows<From, To>(extent);
 
   const auto for_each_run = [&](auto body) KILN_DETAIL_LAMBDA_INLINE {
     KILN_DETAIL_ROLLED
@@ -89,18 +94,17 @@ constexpr void zero_unused_lanes(T* data, const point& at, const point& extent) 
 
 /// Copies a box of a tensor into a tile.
 template <strides Tensor, strides Tile, index_t MaxChannels, class F, class T>
-KILN_DETAIL_INLINE void load_box(const F* tensor, const point& at, T* tile, const point& tile_at, const point& extent) {
+KILN_DETAIL_INLINE void load_box(F tensor, const point& at, T* tile, const point& tile_at, const point& extent) {
   copy_box<Tensor, Tile, MaxChannels, true>(tensor, at, tile, tile_at, extent);
 }
 
 /// Copies a box of a tile into a tensor of `Channels` channels. The box that holds the last channel also zeroes the
 /// unused lanes of its block.
 template <strides Tile, strides Tensor, index_t MaxChannels, index_t Channels, class F, class T>
-KILN_DETAIL_INLINE void store_box(const F* tile, const point& tile_at, T* tensor, const point& at,
-                                  const point& extent) {
+KILN_DETAIL_INLINE void store_box(F tile, const point& tile_at, T tensor, const point& at, const point& extent) {
   copy_box<Tile, Tensor, MaxChannels, false>(tile, tile_at, tensor, at, extent);
   if (Channels % Tensor.block != 0 && at.c + extent.c == Channels) {
-    zero_unused_lanes<Tensor, Channels>(tensor, at, extent);
+    zero_unused_lanes<Tensor, Channels>(address_of(tensor), at, extent);
   }
 }
 

@@ -23,7 +23,7 @@ KILN_DETAIL_INLINE void for_each_full_step(index_t count, F f) {
 }
 
 template <class V, class F, class T>
-KILN_DETAIL_INLINE void copy_run(const F* from, T* to, index_t count) {
+KILN_DETAIL_INLINE void copy_run(F from, T to, index_t count) {
   index_t i = 0;
   KILN_DETAIL_ROLLED
   for (; i + V::lanes <= count; i += V::lanes) store(to + i, load<V>(from + i));
@@ -41,7 +41,7 @@ KILN_DETAIL_INLINE void zero_run(T* to, index_t count) {
 
 /// to[column * ToStride + row] = from[row * FromStride + column], for at most one square of vectors.
 template <class V, index_t FromStride, index_t ToStride, bool Full, class F, class T>
-KILN_DETAIL_INLINE void transpose_square(const F* from, T* to, index_t rows, index_t columns) {
+KILN_DETAIL_INLINE void transpose_square(F from, T to, index_t rows, index_t columns) {
   V square[V::lanes];
   if constexpr (Full) {
     KILN_DETAIL_UNROLL
@@ -62,7 +62,7 @@ KILN_DETAIL_INLINE void transpose_square(const F* from, T* to, index_t rows, ind
 
 /// The same for any rows and columns.
 template <class V, index_t FromStride, index_t ToStride, class F, class T>
-KILN_DETAIL_INLINE void transpose_plane(const F* from, T* to, index_t rows, index_t columns) {
+KILN_DETAIL_INLINE void transpose_plane(F from, T to, index_t rows, index_t columns) {
   constexpr index_t side = V::lanes;
   if (rows >= side && columns >= side) {
     for_each_full_step<side>(rows, [&](index_t r) KILN_DETAIL_LAMBDA_INLINE {
@@ -84,8 +84,8 @@ KILN_DETAIL_INLINE void transpose_plane(const F* from, T* to, index_t rows, inde
 
 /// From `Ways` rows of pixels to pixels of `Ways` channels with nothing between them, or back. pixels >= lanes.
 template <int Ways, index_t RowStride, bool ToRows, class F, class T>
-KILN_DETAIL_INLINE void reweave_plane(const F* from, T* to, index_t pixels) {
-  using V = vec<compute_t<T>>;
+KILN_DETAIL_INLINE void reweave_plane(F from, T to, index_t pixels) {
+  using V = vec<compute_t<value_of<T>>>;
   for_each_full_step<V::lanes>(pixels, [&](index_t x) KILN_DETAIL_LAMBDA_INLINE {
     V in[Ways];
     V out[Ways];
@@ -107,13 +107,14 @@ constexpr bool suits_reweaving(index_t channels, int lanes) {
 }
 
 /// Copies `channels` by `pixels` elements, converting their type. channels <= MaxChannels. The planes do not overlap.
+/// Either pointer may be an affine_pointer.
 template <plane_strides From, plane_strides To, index_t MaxChannels, class F, class T>
-KILN_DETAIL_INLINE void copy_plane(const F* from, T* to, index_t channels, index_t pixels) {
-  using lane = compute_t<T>;
+KILN_DETAIL_INLINE void copy_plane(F from, T to, index_t channels, index_t pixels) {
+  using lane = compute_t<value_of<T>>;
   using wide = vec<lane>;
   using narrow = vec<lane, this_machine.lanes_for(MaxChannels, sizeof(lane))>;
-  constexpr bool vectors =
-      floating_element<F> && floating_element<T> && std::is_same_v<compute_t<F>, lane> && wide::lanes > 1;
+  constexpr bool vectors = floating_element<value_of<F>> && floating_element<value_of<T>> &&
+                           std::is_same_v<compute_t<value_of<F>>, lane> && wide::lanes > 1;
 
   if constexpr (vectors && From.pixel == 1 && To.pixel == 1) {
     for (index_t c = 0; c < channels; ++c) copy_run<wide>(from + c * From.channel, to + c * To.channel, pixels);
@@ -137,7 +138,7 @@ KILN_DETAIL_INLINE void copy_plane(const F* from, T* to, index_t channels, index
   } else {
     for (index_t c = 0; c < channels; ++c) {
       for (index_t x = 0; x < pixels; ++x) {
-        to[c * To.channel + x * To.pixel] = static_cast<T>(from[c * From.channel + x * From.pixel]);
+        copy_element(from + (c * From.channel + x * From.pixel), to + (c * To.channel + x * To.pixel));
       }
     }
   }

@@ -21,8 +21,8 @@ constexpr bool dims_agree() {
 }
 
 /// One element at a time, for constant expressions.
-template <class From, class To>
-constexpr void reorder_elements(const typename From::element* from, typename To::element* to, const point& extent) {
+template <class From, class To, class F, class T>
+constexpr void reorder_elements(F from, T to, const point& extent) {
   constexpr strides f = placement_of<From>.strides;
   constexpr strides t = placement_of<To>.strides;
   for (point p{}; p.n < extent.n; ++p.n) {
@@ -30,18 +30,18 @@ constexpr void reorder_elements(const typename From::element* from, typename To:
       for (p.x[0] = 0; p.x[0] < extent.x[0]; ++p.x[0]) {
         for (p.x[1] = 0; p.x[1] < extent.x[1]; ++p.x[1]) {
           for (p.x[2] = 0; p.x[2] < extent.x[2]; ++p.x[2]) {
-            to[offset_of(t, p)] = static_cast<typename To::element>(from[offset_of(f, p)]);
+            copy_element(from + offset_of(f, p), to + offset_of(t, p));
           }
         }
       }
     }
   }
-  zero_unused_lanes<t, To::dims[1]>(to, {}, extent);
+  zero_unused_lanes<t, To::dims[1]>(address_of(to), {}, extent);
 }
 
 /// In boxes that fit the cache, since one side may be visited once for each vector of channels.
-template <class From, class To>
-void reorder_boxes(const typename From::element* from, typename To::element* to, const point& extent) {
+template <class From, class To, class F, class T>
+void reorder_boxes(F from, T to, const point& extent) {
   constexpr index_t channels = To::dims[1];
   constexpr index_t pixels = round_up(ceil_div(32768, channels), 64);
   const index_t rows = max(pixels / extent.x[2], 1);
@@ -60,8 +60,18 @@ void reorder_boxes(const typename From::element* from, typename To::element* to,
   }
 }
 
-template <class From, class To>
-constexpr status reorder_views(const_view<From> from, view<To> to) {
+template <class E, class... Affine>
+KILN_DETAIL_INLINE constexpr auto pointer_to_values(E* data, [[maybe_unused]] Affine... q) {
+  if constexpr (sizeof...(q) > 0 && quantized_element<std::remove_const_t<E>>) {
+    return affine_pointer<E>{data, q...};
+  } else {
+    return data;
+  }
+}
+
+/// With an affine `q`, one side has 8-bit elements that stand for values of the other.
+template <class From, class To, class... Affine>
+constexpr status reorder_views(const_view<From> from, view<To> to, Affine... q) {
   if (const errc fault = fault_of(from); fault != errc::ok) return {fault, "from"};
   if (const errc fault = fault_of(to); fault != errc::ok) return {fault, "to"};
   if (from.batch() != to.batch()) return {errc::size_mismatch, "to"};
@@ -73,10 +83,10 @@ constexpr status reorder_views(const_view<From> from, view<To> to) {
     // Addresses have no order here, so only a shared start can be seen.
     constexpr bool same_origin = placement_of<From>.strides.origin == placement_of<To>.strides.origin;
     if (same_origin && static_cast<const void*>(from.data()) == to.data()) return {errc::overlap, "to"};
-    reorder_elements<From, To>(from.data(), to.data(), extent);
+    reorder_elements<From, To>(pointer_to_values(from.data(), q...), pointer_to_values(to.data(), q...), extent);
   } else {
     if (const status s = validate(input("from", from), output("to", to)); !s.ok()) return s;
-    reorder_boxes<From, To>(from.data(), to.data(), extent);
+    reorder_boxes<From, To>(pointer_to_values(from.data(), q...), pointer_to_values(to.data(), q...), extent);
   }
   return {};
 }
