@@ -1,0 +1,210 @@
+"""Writes layers as a C++ header, and their weights into it or beside it."""
+
+import io
+import math
+import textwrap
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from .layer import Affine, Element, Layer, Parameter, Spec
+from .names import in_comment
+
+LAYOUTS = {
+    "channels_first": "kiln::channels_first",
+    "channels_last": "kiln::channels_last",
+    "blocked4": "kiln::blocked<4>",
+    "blocked8": "kiln::blocked<8>",
+    "blocked16": "kiln::blocked<16>",
+}
+
+_TYPES = {
+    Element.FLOAT: "float",
+    Element.DOUBLE: "double",
+    Element.FLOAT16: "kiln::float16",
+    Element.BFLOAT16: "kiln::bfloat16",
+    Element.INT8: "std::int8_t",
+    Element.UINT8: "std::uint8_t",
+}
+
+# Each is a template in Op, so that a program pays to compile only the layers that it runs.
+_FORWARD = """
+  template <class Op = op, class Executor = kiln::serial>
+  {static}kiln::status forward(kiln::const_view<src> x, kiln::view<dst> y, std::span<std::byte> scratch = {{}},
+  {indent}                     Executor&& executor = {{}}){const} {{
+    return {call};
+  }}"""
+
+_FORWARD_WITH = """
+  /// With weights from op::pack.
+  template <class Op = op, class Weights, class Executor = kiln::serial>
+  {static}kiln::status forward_with(const Weights& w, kiln::const_view<src> x, kiln::view<dst> y,
+  {indent}                          std::span<std::byte> scratch = {{}}, Executor&& executor = {{}}){const} {{
+    return {call};
+  }}"""
+
+
+@dataclass(frozen=True)
+class Style:
+    name: str  # Of the namespace, the header and the folder of .npy files.
+    layout: str
+    inline: bool
+
+
+def files(layers: dict[str, Layer], style: Style) -> dict[str, bytes]:
+    """The header and the weights, by their paths in the output folder."""
+    result = {}
+    if not style.inline:
+        for name, layer in layers.items():
+            for member, parameter in layer.parameters.items():
+                result[f"{style.name}/{name}.{member}.npy"] = npy(parameter.values)
+    includes = ["array", "bit", "cstddef", "cstdint", "kiln/kiln.hpp", "limits", "span"]
+    if not style.inline:
+        includes += ["filesystem", "kiln/npy.hpp"]
+    parts = [
+        "// Written by kiln's exporter.\n#pragma once",
+        "\n".join(f"#include <{include}>" for include in sorted(includes)),
+        f"namespace {style.name} {{",
+        *(_struct(name, layer, style) for name, layer in layers.items()),
+        f"}}  // namespace {style.name}\n",
+    ]
+    return result | {f"{style.name}.hpp": "\n\n".join(parts).encode("ascii")}
+
+
+def npy(values: np.ndarray) -> bytes:
+    """NumPy has no bfloat16. A float holds one exactly, and kiln::load_npy converts it back."""
+    buffer = io.BytesIO()
+    np.save(buffer, values.astype(np.float32) if values.dtype == Element.BFLOAT16.dtype else values, allow_pickle=False)
+    return buffer.getvalue()
+
+
+def _struct(name: str, layer: Layer, style: Style) -> str:
+    lines = [f"// {node.kind} {in_comment(node.name)}" for node in layer.nodes]
+    lines += [
+        f"struct {name} {{",
+        f"  using src = {_spec(layer.src, style)};",
+        f"  using dst = {_spec(layer.dst, style)};",
+    ]
+    family = "pool" if layer.operator.endswith("pool") else layer.operator
+    lines.append(f"  static constexpr kiln::{family}_config config{_braces(_settings(layer))};")
+    changed = f", {_TYPES[layer.dst.element]}" if layer.quantization else ""
+    lines.append(f"  using op = kiln::{layer.operator}<src, config{changed}>;")
+
+    arguments = [".src = x", *(f".{member} = {member}" for member in layer.parameters), ".dst = y"]
+    if layer.epsilon is not None:
+        lines.append(f"  static constexpr double epsilon = {layer.epsilon!r};")
+        arguments.append(".epsilon = epsilon")
+    if q := layer.quantization:
+        lines.append(_affine("src_affine", q.src))
+        lines.append(_array("weight_scales", Parameter(Element.FLOAT, q.weight_scales)))
+        if q.dst:
+            lines.append(_affine("dst_affine", q.dst))
+        last = ", .dst = dst_affine" if q.dst else ""
+        arguments.append(f".quantization = {{.src = src_affine, .weight_scales = weight_scales{last}}}")
+    arguments.append(".scratch = scratch")
+
+    if layer.parameters:
+        lines.append("")
+        lines += [(_array if style.inline else _tensor)(*each) for each in layer.parameters.items()]
+    if not style.inline:
+        lines.append(_load(name, layer))
+    return "\n".join([*lines, *_functions(layer, arguments, static=style.inline or not layer.parameters), "};"])
+
+
+def _functions(layer: Layer, arguments: list[str], static: bool) -> list[str]:
+    words = {"static": "static " * static, "indent": " " * 7 * static, "const": " const" * (not static)}
+    function = "forward_inference" if layer.operator == "batch_norm" else "forward"
+    listed = [".weights = w" if each == ".weights = weights" else each for each in arguments]
+    call = f"Op::{function}({_braces(listed, indent=8)}, executor)"
+    if layer.operator != "deconv":
+        return [_FORWARD.format(call=call, **words)]
+    plain = "forward_with<Op>(weights, x, y, scratch, executor)"
+    return [_FORWARD.format(call=plain, **words), _FORWARD_WITH.format(call=call, **words)]
+
+
+def _load(name: str, layer: Layer) -> str:
+    if not layer.parameters:
+        return "\n  static kiln::status load(const std::filesystem::path& /*folder*/) { return {}; }"
+    lines = ["", "  kiln::status load(const std::filesystem::path& folder) {", "    kiln::status s{};"]
+    lines += [f'    if (s.ok()) s = kiln::load_npy(folder / "{name}.{m}.npy", {m});' for m in layer.parameters]
+    return "\n".join([*lines, "    return s;", "  }"])
+
+
+def _spec(spec: Spec, style: Style) -> str:
+    sizes = ", ".join(map(str, (spec.batch or "kiln::dynamic", spec.channels, *spec.spatial)))
+    return f"kiln::spec<{_TYPES[spec.element]}, {LAYOUTS[style.layout]}, {sizes}>"
+
+
+def _settings(layer: Layer) -> list[str]:
+    """The members of the config that differ from their defaults, in the order of their declaration."""
+    result = []
+
+    def add(member: str, source: str, default: int | None) -> None:
+        values = [getattr(axis, source) for axis in layer.axes]
+        if any(value != default for value in values):
+            result.append(f".{member} = {values[0] if len(set(values)) == 1 else _braces(map(str, values))}")
+
+    is_deconv = layer.operator == "deconv"
+    if is_deconv:
+        result.append(f".out_channels = {layer.dst.channels}")
+    add("kernel", "kernel", None)
+    add("stride", "stride", 1 if is_deconv else None)
+    if all(axis.before == axis.after for axis in layer.axes):
+        add("padding", "before", 0)
+    else:
+        add("pre_padding", "before", 0)
+        add("post_padding", "after", 0)
+    add("output_padding", "output_padding", 0)
+    if layer.groups != 1:
+        result.append(f".groups = {layer.groups}")
+    add("dilation", "dilation", 1)
+    if layer.round_up:
+        result.append(".padding_mode = kiln::padding_mode::explicit_round_up")
+    if not layer.count_padding:
+        result.append(".count_padding = false")
+    if layer.activation:
+        given = ", ".join(_real(np.float32(value)) for value in layer.activation.arguments)
+        result.append(f".activation = kiln::{layer.activation.name}" + (f"({given})" if given else ""))
+    return result
+
+
+def _braces(items: Iterable[str], indent: int = 6) -> str:
+    items = list(items)
+    line = ", ".join(items)
+    return f"{{{line}}}" if len(line) <= 72 else "{" + ",".join(f"\n{' ' * indent}{item}" for item in items) + "}"
+
+
+def _real(value: np.floating) -> str:
+    """The shortest literal that gives the same float or double."""
+    kind, suffix = ("float", "F") if value.dtype == np.float32 else ("double", "")
+    if math.isnan(value):
+        return f"std::numeric_limits<{kind}>::quiet_NaN()"
+    if math.isinf(value):
+        return f"{'-' if value < 0 else ''}std::numeric_limits<{kind}>::infinity()"
+    return str(value) + suffix
+
+
+def _affine(member: str, affine: Affine) -> str:
+    members = f".scale = {_real(np.float32(affine.scale))}, .zero_point = {affine.zero_point}"
+    return f"  static constexpr kiln::affine {member}{{{members}}};"
+
+
+def _array(member: str, parameter: Parameter) -> str:
+    flat = parameter.values.reshape(-1)
+    array = f"std::array<{_TYPES[parameter.element]}, {flat.size}>"
+    if parameter.element.is_short:  # Converting each one would exceed the compiler's limit on constant evaluation.
+        literals = [f"{bits:#06x}" for bits in flat.view(np.uint16)]
+        opening, closing = f"auto {member} = std::bit_cast<{array}>(std::array<std::uint16_t, {flat.size}>{{", "});"
+    else:
+        literals = list(map(str if parameter.element.is_integer else _real, flat))
+        opening, closing = f"{array} {member}{{", "};"
+    step = max(114 // (max(map(len, literals)) + 2), 1)
+    rows = ",\n".join(", ".join(literals[i : i + step]) for i in range(0, len(literals), step))
+    return f"  static constexpr {opening}\n{textwrap.indent(rows, ' ' * 6)}{closing}"
+
+
+def _tensor(member: str, parameter: Parameter) -> str:
+    dims = parameter.values.shape if parameter.values.ndim > 1 else (1, parameter.values.size)
+    sizes = ", ".join(map(str, dims))
+    return f"  kiln::tensor<kiln::spec<{_TYPES[parameter.element]}, kiln::channels_first, {sizes}>> {member};"
