@@ -8,6 +8,7 @@ project(
 option(KILN_BUILD_TESTS "Build kiln's tests" ${PROJECT_IS_TOP_LEVEL})
 option(KILN_BUILD_EXAMPLES "Build kiln's examples" ${PROJECT_IS_TOP_LEVEL})
 option(KILN_BUILD_BENCHMARKS "Build kiln's benchmarks" OFF)
+option(KILN_INSTALL "Let `cmake --install` install kiln" ${PROJECT_IS_TOP_LEVEL})
 
 include(cmake/dependencies.cmake)
 kiln_require(xsimd)
@@ -20,6 +21,9 @@ target_include_directories(kiln INTERFACE "$<BUILD_INTERFACE:${PROJECT_SOURCE_DI
 get_target_property(xsimd_headers xsimd INTERFACE_INCLUDE_DIRECTORIES)
 target_include_directories(kiln SYSTEM INTERFACE "$<BUILD_INTERFACE:${xsimd_headers}>")
 
+if(KILN_INSTALL)
+  include(cmake/install.cmake)
+endif()
 if(KILN_BUILD_TESTS OR KILN_BUILD_EXAMPLES OR KILN_BUILD_BENCHMARKS)
   include(cmake/development.cmake)
 endif()
