@@ -10,7 +10,11 @@ from .errors import ExportError
 
 
 def write_all(folder: Path, files: dict[str, bytes]) -> None:
-    """Replaces files of the same names, and leaves others alone. After a failure the folder is as it was."""
+    """Replaces files of the same names, and leaves others alone. After a failure the folder is as it was.
+
+    A file that would not change keeps its time stamp, so that nothing is rebuilt.
+    """
+    files = {name: data for name, data in files.items() if not _holds(folder / name, data)}
     with ExitStack() as created:
         for path in sorted({(folder / name).parent for name in files} | {folder}):
             _make_folder(path, created.callback)
@@ -28,6 +32,10 @@ def write_all(folder: Path, files: dict[str, bytes]) -> None:
                 moved.callback(target.unlink)
             moved.pop_all()
         created.pop_all()
+
+
+def _holds(path: Path, data: bytes) -> bool:
+    return path.is_file() and path.stat().st_size == len(data) and path.read_bytes() == data
 
 
 def _make_folder(path: Path, on_failure: Callable[[Callable[[], None]], object]) -> None:
