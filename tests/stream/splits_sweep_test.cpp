@@ -10,32 +10,32 @@ using kiln::channels_first, kiln::channels_last, kiln::deconv_stream, kiln::spec
 template <int Index>
 void check_case() {
   if constexpr (Index == 0) {  // A vocoder's residual: the history and the tail are longer than a chunk.
-    constexpr config c{
+    static constexpr config c{
         .out_channels = 5, .kernel = 5, .padding = 6, .dilation = 3, .accumulate = true, .activation = kiln::relu};
     test::check_stream<deconv_stream<spec<float, channels_last, 1, 5, 4>, c>>(Index);
   } else if constexpr (Index == 1) {
-    constexpr config c{.out_channels = 3, .kernel = 7, .stride = 3, .pre_padding = 4, .post_padding = 1};
+    static constexpr config c{.out_channels = 3, .kernel = 7, .stride = 3, .pre_padding = 4, .post_padding = 1};
     test::check_stream<deconv_stream<spec<double, channels_first, 2, 2, 9>, c>, kiln::pass::forward>(Index);
   } else if constexpr (Index == 2) {  // No history, frames that no tap reaches, and a tail of the bias alone.
-    constexpr config c{.out_channels = 2, .kernel = 2, .stride = {3, 2}, .output_padding = {2, 1}};
+    static constexpr config c{.out_channels = 2, .kernel = 2, .stride = {3, 2}, .output_padding = {2, 1}};
     test::check_stream<deconv_stream<spec<float, test::halo, 2, 3, 3, 4>, c>>(Index);
   } else if constexpr (Index == 3) {
-    constexpr config c{
+    static constexpr config c{
         .out_channels = 6, .kernel = {4, 3}, .stride = 2, .groups = 6, .padding_mode = kiln::padding_mode::same_lower};
     test::check_stream<deconv_stream<spec<kiln::float16, kiln::blocked<4>, 1, 6, 5, 3>, c>>(Index);
   } else if constexpr (Index == 4) {
-    constexpr config c{.out_channels = 3, .kernel = {3, 1, 2}, .stride = {2, 1, 2}, .output_padding = {1, 0, 0}};
+    static constexpr config c{.out_channels = 3, .kernel = {3, 1, 2}, .stride = {2, 1, 2}, .output_padding = {1, 0, 0}};
     test::check_stream<deconv_stream<spec<kiln::bfloat16, kiln::ndc1hwc0, 2, 2, 2, 2, 3>, c, float>>(Index);
   } else if constexpr (Index == 5) {  // One frame at a time, whose padding crops more than it gives, and no tail.
-    constexpr config c{.out_channels = 4,
-                       .kernel = 3,
-                       .stride = 2,
-                       .padding = {3, 1},
-                       .groups = 2,
-                       .padding_mode = kiln::padding_mode::caffe_round_down};
+    static constexpr config c{.out_channels = 4,
+                              .kernel = 3,
+                              .stride = 2,
+                              .padding = {3, 1},
+                              .groups = 2,
+                              .padding_mode = kiln::padding_mode::caffe_round_down};
     test::check_stream<deconv_stream<spec<float, test::slice, 1, 4, 1, 5>, c, float, test::scattered>>(Index);
   } else {
-    constexpr config c{.out_channels = 1, .kernel = 3, .stride = 2, .dilation = 2, .accumulate = true};
+    static constexpr config c{.out_channels = 1, .kernel = 3, .stride = 2, .dilation = 2, .accumulate = true};
     test::check_stream<deconv_stream<spec<float, channels_first, 1, 1, 17>, c, kiln::float16, test::slice>>(Index);
   }
 }

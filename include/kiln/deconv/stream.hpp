@@ -5,6 +5,7 @@
 #include <kiln/deconv/operator.hpp>
 #include <kiln/deconv/stream_config.hpp>
 #include <kiln/deconv/stream_frames.hpp>
+#include <kiln/deconv/stream_history.hpp>
 #include <span>
 #include <type_traits>
 
@@ -24,21 +25,13 @@ class deconv_stream {
   static constexpr detail::stream_geometry geometry =
       detail::make_stream_geometry(Config, detail::placement_of<Src>.extent, Src::axes);
   static constexpr index_t chunk_frames = geometry.chunk_frames;
-  static constexpr index_t history_frames = geometry.history_frames;
   static constexpr index_t chunk_outputs = chunk_frames * geometry.stride;
 
   using element = typename Src::element;
+  static constexpr bool quantized = detail::quantized_element<element>;
 
-  // Without a history, a chunk is its own window. Any other window is a copy, in the dense layout nearest to Src's.
-  static constexpr bool channels_adjacent = detail::channels_are_adjacent(detail::placement_of<Src>.strides);
-  using window_layout = std::conditional_t<history_frames == 0, typename Src::layout,
-                                           std::conditional_t<channels_adjacent, channels_last, channels_first>>;
-  static constexpr detail::point window_extent = geometry.window;
-  static constexpr detail::point history_extent = geometry.with_frames(window_extent, history_frames);
-  using window = detail::spec_with_extent<element, window_layout, Src::axes, window_extent>;
-  using history =
-      detail::spec_with_extent<element, std::conditional_t<channels_adjacent, channels_last, channels_first>, Src::axes,
-                               history_extent>;
+  using history = detail::stream_history<Src, geometry>;
+  using window = typename history::window;
 
   static constexpr deconv_config step_config = geometry.config;
   using step = deconv<window, step_config, DstElement, DstLayout>;
@@ -64,7 +57,7 @@ class deconv_stream {
 
  private:
   template <class Weights>
-  struct push_arguments {
+  struct real_push_arguments {
     const_view<deconv_stream::src> src;
     const_view<Weights> weights;
     detail::optional_input<deconv_stream::bias> bias = none;
@@ -74,12 +67,37 @@ class deconv_stream {
   };
 
   template <class Weights>
-  struct flush_arguments {
+  struct real_flush_arguments {
     const_view<Weights> weights;
     detail::optional_input<deconv_stream::bias> bias = none;
     view<tail> dst;
     std::span<std::byte> scratch = {};
   };
+
+  template <class Weights>
+  struct quantized_push_arguments {
+    const_view<deconv_stream::src> src;
+    const_view<Weights> weights;
+    detail::optional_input<deconv_stream::bias> bias = none;
+    view<deconv_stream::dst> dst;
+    detail::quantization_arguments<DstElement> quantization;
+    index_t frames = chunk_frames;
+    std::span<std::byte> scratch = {};
+  };
+
+  template <class Weights>
+  struct quantized_flush_arguments {
+    const_view<Weights> weights;
+    detail::optional_input<deconv_stream::bias> bias = none;
+    view<tail> dst;
+    detail::quantization_arguments<DstElement> quantization;
+    std::span<std::byte> scratch = {};
+  };
+
+  template <class W>
+  using push_arguments = std::conditional_t<quantized, quantized_push_arguments<W>, real_push_arguments<W>>;
+  template <class W>
+  using flush_arguments = std::conditional_t<quantized, quantized_flush_arguments<W>, real_flush_arguments<W>>;
 
  public:
   /// Takes the next chunk, and gives the output frames that it completes. Plain weights are packed on every call.
@@ -103,7 +121,7 @@ class deconv_stream {
   }
 
   /// Forgets all input.
-  constexpr void reset() { held_ = 0; }
+  constexpr void reset() { history_.clear(); }
 
   /// As deconv's.
   template <class From>
@@ -118,7 +136,7 @@ class deconv_stream {
  private:
   // The shared scratch, in bytes: the window, a chunk of outputs for calls that keep only some, and then the step's.
   static constexpr index_t line = detail::cache_line;
-  static constexpr index_t outputs_at = detail::round_up(window::size() * index_t{sizeof(element)}, line);
+  static constexpr index_t outputs_at = detail::round_up(history::scratch_size * index_t{sizeof(element)}, line);
   static constexpr index_t step_at = outputs_at + detail::round_up(dst::size() * index_t{sizeof(DstElement)}, line);
 
   template <pass Pass>
@@ -134,21 +152,20 @@ class deconv_stream {
     constexpr detail::scratch_need need = scratch_for(detail::pass_tag<Pass>{});
     detail::scratch_space scratch(a.scratch, need, executor.threads());
     const status s = detail::validate(input("src", a.src), input("weights", a.weights), input("bias", a.bias),
-                                      output("dst", a.dst), scratch.as_argument());
+                                      output("dst", a.dst), quantization_of(a), scratch.as_argument());
     if (!s.ok()) return s;
     if (a.frames < 0 || a.frames > chunk_frames) return {errc::invalid_argument, "frames"};
     if (a.frames == 0) return {};
     if (const status acquired = scratch.acquire(); !acquired.ok()) return acquired;
 
-    element* const frames = scratch.shared<element>();
     const bool whole = a.frames == chunk_frames;
-    if (history_frames == 0 && whole) return run_step<Pass>(a, a.src.data(), a.dst.data(), scratch, executor);
+    if (geometry.history_frames == 0 && whole) return run_step<Pass>(a, a.src.data(), a.dst.data(), scratch, executor);
 
-    start_window(frames, whole);
-    detail::copy_frames<src, window>(a.src.data(), 0, frames, history_frames, a.frames);
+    element* const frames = history_.open(scratch.shared<element>(), a.frames, silence(a));
+    detail::copy_frames<src, window>(a.src.data(), 0, frames, geometry.history_frames, a.frames);
     const status ran = whole ? run_step<Pass>(a, frames, a.dst.data(), scratch, executor)
-                             : run_partial_step<Pass>(a, {0, a.frames * geometry.stride}, scratch, executor);
-    if (ran.ok()) advance(frames, a.frames);
+                             : run_partial_step<Pass>(a, frames, {0, a.frames * geometry.stride}, scratch, executor);
+    if (ran.ok()) history_.advance(frames, a.frames);
     return ran;
   }
 
@@ -163,69 +180,79 @@ class deconv_stream {
     if (!s.ok()) return s;
     if constexpr (tail_frames > 0) {
       if (const status acquired = scratch.acquire(); !acquired.ok()) return acquired;
-      element* const frames = scratch.shared<element>();
       for (index_t done = 0; done < tail_frames; done += chunk_outputs) {
-        start_window(frames, false);
+        const element* const frames = history_.open(scratch.shared<element>(), 0, silence(a));
         const detail::interval kept{done, detail::min(done + chunk_outputs, tail_frames)};
-        if (const status ran = run_partial_step<Pass>(a, kept, scratch, executor); !ran.ok()) return ran;
-        advance(frames, chunk_frames);
+        if (const status ran = run_partial_step<Pass>(a, frames, kept, scratch, executor); !ran.ok()) return ran;
+        history_.advance(frames, chunk_frames);
       }
     }
     reset();
     return {};
   }
 
-  /// Puts the history in the window, and silence wherever neither that nor a whole chunk will lie.
-  void start_window(element* frames, bool whole_chunk) const {
-    if (!whole_chunk || held_ < history_frames) detail::fill_bytes<window>(frames, 0);
-    if constexpr (history_frames > 0) {
-      const index_t first = history_frames - held_;
-      detail::copy_frames<history, window>(history_.data(), first, frames, first, held_);
+  /// The argument for validate().
+  template <class Arguments>
+  KILN_DETAIL_INLINE static detail::argument<false> quantization_of([[maybe_unused]] const Arguments& a) {
+    if constexpr (quantized) {
+      return detail::describe_quantization<element, DstElement, bias::dims[1]>(
+          detail::requantization_of(a.quantization));
+    } else {
+      return {"quantization"};
     }
   }
 
-  /// Moves the history on by `count` frames of the window.
-  void advance([[maybe_unused]] const element* frames, [[maybe_unused]] index_t count) {
-    if constexpr (history_frames > 0) {
-      detail::copy_frames<window, history>(frames, count, history_.data(), 0, history_frames);
-      held_ = detail::min(held_ + count, history_frames);
-    }
+  /// The byte that stands for no input.
+  template <class Arguments>
+  KILN_DETAIL_INLINE static int silence([[maybe_unused]] const Arguments& a) {
+    if constexpr (quantized) return a.quantization.src.zero_point;
+    return 0;
   }
 
   template <pass Pass, class Arguments, class Executor>
-  static status run_step(const Arguments& a, const element* from, DstElement* to, const detail::scratch_space& scratch,
-                         Executor& executor) {
+  KILN_DETAIL_INLINE static status run_step(const Arguments& a, const element* from, DstElement* to,
+                                            const detail::scratch_space& scratch, Executor& executor) {
     const std::span<std::byte> rest(scratch.shared<std::byte>() + step_at,
                                     scratch_bytes<step, Pass>(scratch.threads()));
-    return forward_window(a.weights, a.bias, from, to, rest, executor);
+    if constexpr (quantized) {
+      return forward_window(from, a.weights, a.bias, to, rest, executor, a.quantization);
+    } else {
+      return forward_window(from, a.weights, a.bias, to, rest, executor);
+    }
   }
 
-  /// The one place where the kernels are called.
-  template <class Weights, class Executor>
-  KILN_DETAIL_NOINLINE static status forward_window(const_view<Weights> w, const detail::optional_input<bias>& b,
-                                                    const element* from, DstElement* to, std::span<std::byte> scratch,
-                                                    Executor& executor) {
-    return step::forward(
-        {.src = const_view<window>(from), .weights = w, .bias = b, .dst = view<dst>(to), .scratch = scratch}, executor);
+  /// One function for push() and flush(), so that a program holds one copy of the step's front.
+  template <class Weights, class Executor, class... Quantization>
+  KILN_DETAIL_NOINLINE static status forward_window(const element* from, const_view<Weights> w,
+                                                    const detail::optional_input<bias>& b, DstElement* to,
+                                                    std::span<std::byte> scratch, Executor& executor,
+                                                    const Quantization&... q) {
+    const const_view<window> x(from);
+    const view<dst> y(to);
+    if constexpr (quantized) {
+      return step::forward({.src = x, .weights = w, .bias = b, .dst = y, .quantization = (q, ...), .scratch = scratch},
+                           executor);
+    } else {
+      return step::forward({.src = x, .weights = w, .bias = b, .dst = y, .scratch = scratch}, executor);
+    }
   }
 
   /// Runs a step on the window, and keeps its first outputs as the frames `kept` of a.dst.
   template <pass Pass, class Arguments, class Executor>
-  static status run_partial_step(const Arguments& a, detail::interval kept, const detail::scratch_space& scratch,
-                                 Executor& executor) {
+  static status run_partial_step(const Arguments& a, const element* frames, detail::interval kept,
+                                 const detail::scratch_space& scratch, Executor& executor) {
     using target = detail::spec_of<decltype(a.dst)>;
     auto* const outputs = reinterpret_cast<DstElement*>(scratch.shared<std::byte>() + outputs_at);
-    if constexpr (Config.accumulate) {
-      detail::fill_bytes<dst>(outputs, 0);
+    if constexpr (config.accumulate) {
+      detail::fill_bytes(outputs, 0, dst::size());
       detail::copy_frames<target, dst>(a.dst.data(), kept.begin, outputs, 0, kept.size());
     }
-    const status ran = run_step<Pass>(a, scratch.shared<element>(), outputs, scratch, executor);
+    const status ran = run_step<Pass>(a, frames, outputs, scratch, executor);
     if (ran.ok()) detail::copy_frames<dst, target>(outputs, 0, a.dst.data(), kept.begin, kept.size());
     return ran;
   }
 
-  static_tensor<history> history_;
-  index_t held_ = 0;  ///< How many of the history's last frames are input. Those before them count as silence.
+  history history_;
 };
 
 }  // namespace kiln::inline KILN_DETAIL_TARGET

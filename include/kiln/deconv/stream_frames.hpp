@@ -46,10 +46,10 @@ void copy_frames(const T* from, index_t from_frame, T* to, index_t to_frame, ind
   }
 }
 
-/// Fills a buffer with an 8-bit value, or with zeros of any type.
-template <class Spec>
-void fill_bytes(typename Spec::element* to, int value) {
-  __builtin_memset(static_cast<void*>(to), value, static_cast<std::size_t>(Spec::size()) * sizeof(*to));
+/// Fills `count` elements with an 8-bit value, or with zeros of any type.
+template <class T>
+KILN_DETAIL_INLINE void fill_bytes(T* to, int value, index_t count) {
+  __builtin_memset(static_cast<void*>(to), value, static_cast<std::size_t>(count) * sizeof(T));
 }
 
 }  // namespace kiln::detail::inline KILN_DETAIL_TARGET
