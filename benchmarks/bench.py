@@ -14,6 +14,7 @@ from driver.model import SUITE_DIR, BenchError, Layer, Settings, Timing, read_su
 from driver.programs import Program
 from driver.saved import Run
 from driver.timing import Pacer
+from kiln_tune.errors import TuneError
 
 
 def _items(text: str) -> tuple[str, ...]:
@@ -152,5 +153,5 @@ def main() -> None:
 if __name__ == "__main__":
     try:
         main()
-    except (BenchError, OSError) as failure:
+    except (BenchError, TuneError, OSError) as failure:
         sys.exit(f"bench: {failure}")

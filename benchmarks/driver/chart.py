@@ -8,7 +8,7 @@ from itertools import groupby
 from driver.model import BenchError
 from driver.report import PEERS, Row
 
-_WIDTH, _LEFT, _RIGHT, _TOP, _ROW = 880, 190, 790, 108, 18
+_WIDTH, _LEFT, _RIGHT, _TOP, _ROW = 880, 190, 770, 108, 18
 _LARGEST = 128  # Anything slower stands at the edge.
 
 # The shapes tell the libraries apart without colour. kiln comes last, so that it is drawn on top.

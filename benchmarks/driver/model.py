@@ -1,10 +1,11 @@
 """The values that the parts of the driver exchange."""
 
-import csv
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+
+from kiln_tune import table
 
 SUITE_DIR = Path(__file__).resolve().parent.parent / "suite"
 
@@ -41,8 +42,7 @@ class Layer:
 
 
 def read_suite(suite: str) -> list[Layer]:
-    with (SUITE_DIR / f"{suite}.csv").open(newline="", encoding="utf-8") as file:
-        return [Layer(suite, row) for row in csv.DictReader(file)]
+    return [Layer(suite, row.cells) for row in table.read(SUITE_DIR / f"{suite}.csv", ("name", "family"))]
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""Times the variants and layouts of deconvolution layers. `scripts/tune` is the way in."""

@@ -1,0 +1,3 @@
+from kiln_tune.cli import main
+
+main()
