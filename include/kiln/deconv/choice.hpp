@@ -1,25 +1,151 @@
 // Which algorithm runs each pass of an operator.
+//
+// Winograd runs a pass if its plan costs less than the direct one. Of the direct form, that reads only the `slots` of
+// the best of `direct_tilings`, and the `slots_per_sample` of the gradient's plan.
 #pragma once
 
 #include <kiln/deconv/direct.hpp>
 #include <kiln/deconv/layer.hpp>
 #include <kiln/deconv/weight_gradient.hpp>
+#include <kiln/deconv/winograd/convolution.hpp>
+#include <kiln/deconv/winograd/gradient.hpp>
+#include <kiln/deconv/winograd/layer.hpp>
+#include <type_traits>
 
 namespace kiln::detail::inline KILN_DETAIL_TARGET {
 
+/// The algorithms that an operator may use.
 template <class Op>
-struct forward_choice {
-  static constexpr int variants = direct_tilings<forward_tensors<Op>>.count;
+constexpr algorithm allowed_algorithm() {
+  constexpr deconv_geometry g = deconv_access::geometry<Op>;
+  if (!floating_element<typename Op::src::element> || !allows_winograd(g)) return algorithm::direct;
+  if (Op::config.algorithm != algorithm::automatic) return Op::config.algorithm;
+  // Without vectors, memory is often scarce and the packed weights must not grow. Few channels cannot repay the
+  // transforms, and the error of a sum over very many would be too large.
+  const bool suits = this_machine.vector_bytes > 0 && g.in_channels * g.out_channels >= 32 &&
+                     max(g.in_channels, g.out_channels) <= 16384;
+  return suits ? algorithm::automatic : algorithm::direct;
+}
+
+template <class Op>
+inline constexpr algorithm allowed_for = allowed_algorithm<Op>();
+
+/// The slots of the direct form of a pass, for the batch that plans are made for.
+template <class Op, class Tensors, winograd::job Job>
+constexpr double direct_slots() {
+  constexpr deconv_geometry g = Tensors::forward;
+  if constexpr (Job == winograd::job::gradient) {
+    return gradient_layer<Op>::plan.slots_per_sample * real(winograd::batch_to_plan_for(g));
+  } else {
+    const double packing = Job == winograd::job::plain ? real(saturating_volume(g.weights_extent())) : 0;
+    return direct_tilings<Tensors>.entries[0].slots + packing;
+  }
+}
+
+template <class Op, class Tensors, winograd::job Job, class Candidates>
+constexpr bool winograd_wins() {
+  if constexpr (allowed_for<Op> != algorithm::automatic) {
+    return allowed_for<Op> == algorithm::winograd;
+  } else {
+    // The models are rough, and the direct form needs less memory, so it takes the close calls.
+    constexpr double bound = 0.92 * direct_slots<Op, Tensors, Job>();
+    if constexpr (Candidates::shapes.slots[0] < bound) return winograd::ranking<Candidates>::ranked.slots[0] < bound;
+    return false;
+  }
+}
+
+template <class Candidates, int Rank = 0, class Shapes = Candidates>
+using winograd_layer = winograd::layer<Candidates, winograd::ranking<Shapes>::template shape_at<Rank>>;
+
+/// The variants are those of the algorithm that wins, and then those of the other.
+template <class Op>
+class forward_choice {
+  using tensors = forward_tensors<Op>;
+  using packed_candidates = winograd::candidates<tensors, winograd::job::packed>;
+
+  static constexpr int count_direct() {
+    if constexpr (allowed_for<Op> != algorithm::winograd) return direct_tilings<tensors>.count;
+    return 0;
+  }
+  static constexpr int count_winograd() {
+    if constexpr (allowed_for<Op> != algorithm::direct) return packed_candidates::shapes.count;
+    return 0;
+  }
+  static constexpr int direct_count = count_direct();
+  static constexpr int winograd_count = count_winograd();
+
+ public:
+  static constexpr int variants = direct_count + winograd_count;
   static constexpr int variant = interval{0, variants}.holds(Op::config.variant) ? Op::config.variant : 0;
 
-  using packed = direct_pass<direct_layer<forward_tensors<Op>, variant>>;
-  using plain = packed;
+ private:
+  static constexpr bool winograd_first = winograd_wins<Op, tensors, winograd::job::packed, packed_candidates>();
+  static constexpr int first_count = winograd_first ? winograd_count : direct_count;
+  static constexpr bool uses_winograd = winograd_first == (variant < first_count);
+  static constexpr int rank = variant < first_count ? variant : variant - first_count;
+
+  static constexpr auto choose_packed() {
+    if constexpr (uses_winograd) {
+      return std::type_identity<winograd::convolution<winograd_layer<packed_candidates, rank>>>{};
+    } else {
+      return std::type_identity<direct_pass<direct_layer<tensors, rank>>>{};
+    }
+  }
+
+ public:
+  using packed = typename decltype(choose_packed())::type;
+
+  /// Plans that transform plain weights on every call.
+  template <class Tensors>
+  using plain_candidates = winograd::candidates<Tensors, winograd::job::plain,
+                                                packed::packed_size * index_t{sizeof(typename packed::packed_element)}>;
+
+  /// Plain weights take the algorithm and tile of a chosen variant. By default they take whatever suits them best.
+  static constexpr auto choose_plain() {
+    if constexpr (!uses_winograd) {
+      return std::type_identity<packed>{};
+    } else if constexpr (variant > 0) {
+      using layer = winograd_layer<plain_candidates<tensors>, rank, packed_candidates>;
+      return std::type_identity<winograd::convolution<layer>>{};
+    } else if constexpr (winograd_wins<Op, tensors, winograd::job::plain, plain_candidates<tensors>>()) {
+      return std::type_identity<winograd::convolution<winograd_layer<plain_candidates<tensors>>>>{};
+    } else {
+      return std::type_identity<direct_pass<direct_layer<tensors, 0>>>{};
+    }
+  }
+
+  using plain = typename decltype(choose_plain())::type;
 };
 
 template <class Op>
-using backward_data_pass = direct_pass<direct_layer<adjoint_tensors<Op>, 0>>;
+constexpr auto choose_backward_data() {
+  using tensors = adjoint_tensors<Op>;
+  if constexpr (allowed_for<Op> == algorithm::direct) {
+    return std::type_identity<direct_pass<direct_layer<tensors, 0>>>{};
+  } else {
+    using candidates = typename forward_choice<Op>::template plain_candidates<tensors>;
+    if constexpr (winograd_wins<Op, tensors, winograd::job::plain, candidates>()) {
+      return std::type_identity<winograd::convolution<winograd_layer<candidates>>>{};
+    } else {
+      return std::type_identity<direct_pass<direct_layer<tensors, 0>>>{};
+    }
+  }
+}
 
 template <class Op>
-using backward_weights_pass = weight_gradient<gradient_layer<Op>>;
+using backward_data_pass = typename decltype(choose_backward_data<Op>())::type;
+
+template <class Op>
+constexpr auto choose_backward_weights() {
+  using candidates = winograd::candidates<forward_tensors<Op>, winograd::job::gradient>;
+  if constexpr (winograd_wins<Op, forward_tensors<Op>, winograd::job::gradient, candidates>()) {
+    return std::type_identity<winograd::gradient<winograd_layer<candidates>>>{};
+  } else {
+    return std::type_identity<weight_gradient<gradient_layer<Op>>>{};
+  }
+}
+
+template <class Op>
+using backward_weights_pass = typename decltype(choose_backward_weights<Op>())::type;
 
 }  // namespace kiln::detail::inline KILN_DETAIL_TARGET

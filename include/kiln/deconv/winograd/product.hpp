@@ -1,0 +1,79 @@
+// The product of two matrices at one point of the transform.
+#pragma once
+
+#include <kiln/simd/memory.hpp>
+#include <kiln/simd/multiply_add.hpp>
+
+namespace kiln::detail::inline KILN_DETAIL_TARGET::winograd {
+
+/// sums[r * sum_row + c] = the sum over k of left[r * left_row + k * left_step] * right[k * right_step + c].
+struct product_shape {
+  int rows;  ///< The register tile.
+  int columns;
+  index_t left_row;
+  index_t left_step;
+  index_t right_step;
+  index_t sum_row;
+  index_t prefetch_step;  ///< How far `ahead` moves for each k.
+};
+
+/// Nothing needs alignment, and the sums overlap neither factor.
+template <class V, product_shape Shape>
+class product {
+  using T = typename V::element;
+
+ public:
+  /// Computes one panel of columns for `count` rows, and perhaps for more, up to a whole register tile. It adds to the
+  /// sums if `adds` is set, and meanwhile prefetches from `ahead` on.
+  KILN_DETAIL_INLINE static void run(const T* left, const T* right, T* sums, index_t count, index_t depth, bool adds,
+                                     const T* ahead = nullptr) {
+    // Tiles of two heights cover nearly any count exactly, and both are tall enough to hide the latency.
+    const index_t tiles = ceil_div(count, Shape.rows);
+    const index_t tall = max(count - tiles * (Shape.rows - 1), 0);
+    if (tall > 0) sweep<Shape.rows>(left, right, sums, tall, depth, adds, ahead);
+    if (tall < tiles) {
+      sweep<Shape.rows - 1>(left + tall * Shape.rows * Shape.left_row, right, sums + tall * Shape.rows * Shape.sum_row,
+                            tiles - tall, depth, adds, displaced(ahead, tall * depth * Shape.prefetch_step));
+    }
+  }
+
+ private:
+  template <int Rows>
+  KILN_DETAIL_NOINLINE static void sweep(const T* left, const T* right, T* sums, index_t tiles, index_t depth,
+                                         bool adds, [[maybe_unused]] const T* ahead) {
+    do {
+      V tile[Rows][Shape.columns] = {};
+      const T* a = left;
+      const T* b = right;
+      const T* const end = displaced(right, depth * Shape.right_step);
+      do {
+        multiply_add<Rows, Shape.columns, false>(
+            tile, [&](int r, int /*c*/) KILN_DETAIL_LAMBDA_INLINE { return broadcast<V>(a[r * Shape.left_row]); },
+            [&](int c) KILN_DETAIL_LAMBDA_INLINE { return load<V>(b + c * V::lanes); });
+        if constexpr (Shape.prefetch_step > 0) {
+          KILN_DETAIL_UNROLL
+          for (int i = 0; i < Shape.prefetch_step; i += 64 / sizeof(T)) __builtin_prefetch(displaced(ahead, i), 0, 2);
+          ahead = displaced(ahead, Shape.prefetch_step);
+        }
+        a = displaced(a, Shape.left_step);
+        b = displaced(b, Shape.right_step);
+      } while (b != end);
+
+      if (adds) for_each(tile, sums, [](V& sum, T* at) KILN_DETAIL_LAMBDA_INLINE { sum = sum + load<V>(at); });
+      for_each(tile, sums, [](V& sum, T* at) KILN_DETAIL_LAMBDA_INLINE { store(at, sum); });
+      left = displaced(left, Rows * Shape.left_row);
+      sums = displaced(sums, Rows * Shape.sum_row);
+    } while (--tiles > 0);
+  }
+
+  template <int Rows, class F>
+  KILN_DETAIL_INLINE static void for_each(V (&tile)[Rows][Shape.columns], T* sums, F body) {
+    KILN_DETAIL_UNROLL
+    for (int r = 0; r < Rows; ++r) {
+      KILN_DETAIL_UNROLL
+      for (int c = 0; c < Shape.columns; ++c) body(tile[r][c], sums + r * Shape.sum_row + c * V::lanes);
+    }
+  }
+};
+
+}  // namespace kiln::detail::inline KILN_DETAIL_TARGET::winograd
