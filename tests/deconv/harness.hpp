@@ -34,19 +34,31 @@ class deconv_harness {
     if (has_bias_) bias_.assign(*bias);
   }
 
-  /// Leaves the result in `dst`, and requires that every way to call forward gives the same bits.
-  void run() {
+  /// Leaves the result in `dst`, and calls `check()` on that of plain weights and on that of packed ones. The bits must
+  /// not depend on the threads. Only with Winograd may they depend on the kind of weights.
+  template <class Check = void (*)()>
+  void run(Check check = [] {}) {
+    constexpr bool direct = Op::algorithm == kiln::algorithm::direct;
     run<kiln::pass::forward>(weights.view(), 1);
-    const std::vector<std::byte> first = dst.bits();
+    check();
+    std::vector<std::byte> first = dst.bits();
 
     const guarded_bytes memory(Op::packed::size() * sizeof(typename Op::packed::element), side_);
     const kiln::view<typename Op::packed> packed(reinterpret_cast<typename Op::packed::element*>(memory.span().data()));
     require_ok(Op::pack(weights.view(), packed));
     require_that(memory.margins_intact(), "pack stays inside its output");
+    if (!direct) {
+      run<kiln::pass::forward>(weights.view(), 3);
+      require_that(dst.bits() == first, "plain weights on three threads give the same bits");
+      run<kiln::pass::forward_packed>(packed, 1);
+      check();
+      first = dst.bits();
+    }
     run<kiln::pass::forward_packed>(packed, 3);
     require_that(dst.bits() == first, "packed weights on three threads give the same bits");
   }
 
+  const values* old_dst = nullptr;  ///< What dst holds before each call, if not poison.
   buffer<typename Op::src> src;
   buffer<typename Op::weights> weights;
 
@@ -60,6 +72,8 @@ class deconv_harness {
   template <kiln::pass Pass, class Weights>
   void run(Weights given, int threads) {
     dst.poison();
+    if (old_dst != nullptr) dst.assign(*old_dst);
+
     const guarded_bytes scratch(kiln::scratch_bytes<Op, Pass>(threads));
     using optional_bias = kiln::detail::optional_input<typename Op::bias>;
     require_ok(Op::forward({.src = src.view(),
@@ -85,14 +99,17 @@ void check_against_reference(int seed, index_t batch = 3, double mean = 0) {
   const values* const bias = seed % 4 == 3 ? nullptr : &b;
 
   values wanted = reference_deconv(x, w, bias, Op::config, Op::src::axes);
+  const values old = random_values<typename Op::dst::element>(wanted.dims, seed + 3000);
+  for (std::size_t i = 0; Op::config.accumulate && i < old.data.size(); ++i) wanted.data[i] += old.data[i];
   const double allowed =
+
       wanted.largest() * std::max(accuracy<typename Op::dst::element>, accuracy<typename Op::bias::element>);
   for (double& y : wanted.data) y = activated(y, Op::config.activation);
 
   for (const auto side : {guarded_bytes::guard::after, guarded_bytes::guard::before}) {
     deconv_harness<Op> harness(x, w, bias, side);
-    harness.run();
-    require_no_fault(harness.dst.fault(wanted, allowed));
+    if (Op::config.accumulate) harness.old_dst = &old;
+    harness.run([&] { require_no_fault(harness.dst.fault(wanted, allowed)); });
   }
 }
 

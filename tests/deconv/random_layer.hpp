@@ -37,7 +37,7 @@ constexpr void draw_window(dice& random, int rank, kiln::deconv_config& c) {
   if (random.below(3) == 0) c.padding_mode = static_cast<kiln::padding_mode>(random.below(6));
 }
 
-constexpr random_layer draw_layer(std::uint64_t seed, bool linear) {
+constexpr random_layer draw_layer(std::uint64_t seed, bool linear, kiln::algorithm algorithm = {}) {
   dice random(seed);
   for (;;) {
     random_layer l;
@@ -57,6 +57,9 @@ constexpr random_layer draw_layer(std::uint64_t seed, bool linear) {
     l.config.activation =
         random.pick<kiln::activation>({{}, {}, {}, kiln::relu, kiln::leaky_relu(0.25), kiln::clamp(-1, 2)});
     if (linear) l.config.activation = {};
+    l.config.algorithm = algorithm;
+    if (algorithm == kiln::algorithm::winograd) l.config.accumulate = seed % 5 == 2;
+
     l.element = random.pick({0, 0, 0, 0, 0, 0, 1, 1, 2, 3});
     l.src_layout = static_cast<int>(random.below(random.below(2) == 0 ? 2 : layout_count));
     l.dst_layout = random.below(4) == 0 ? static_cast<int>(random.below(layout_count)) : l.src_layout;
@@ -70,9 +73,9 @@ constexpr random_layer draw_layer(std::uint64_t seed, bool linear) {
 }
 
 /// The operator of a seed, without an activation if `Linear` is set.
-template <int Seed, bool Linear = false>
+template <int Seed, bool Linear = false, kiln::algorithm Algorithm = kiln::algorithm::automatic>
 struct random_deconv {
-  static constexpr random_layer layer = draw_layer(Seed, Linear);
+  static constexpr random_layer layer = draw_layer(Seed, Linear, Algorithm);
   static constexpr kiln::detail::point extent = layer.extent;
   static constexpr kiln::deconv_config config = layer.config;
   using element = std::tuple_element_t<layer.element, std::tuple<float, double, kiln::float16, kiln::bfloat16>>;

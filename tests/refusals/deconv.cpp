@@ -110,4 +110,10 @@ void run() {
   kiln::check(Fused::backward_data({.diff_dst = y, .weights = w, .diff_src = x}));
   kiln::check(Fused::backward_weights({.src = x, .diff_dst = y, .diff_weights = w}));
 #endif
+#if REFUSAL == 30  // expect: .algorithm = winograd needs
+  refuse<Src, config{.out_channels = 2, .kernel = 2, .stride = 2, .algorithm = kiln::algorithm::winograd}>();
+#endif
+#if REFUSAL == 31  // expect: .algorithm = winograd needs
+  refuse<Src, config{.out_channels = 2, .kernel = 3, .dilation = {1, 2}, .algorithm = kiln::algorithm::winograd}>();
+#endif
 }

@@ -23,7 +23,7 @@ constexpr algorithm allowed_algorithm() {
   // Without vectors, memory is often scarce and the packed weights must not grow. Few channels cannot repay the
   // transforms, and the error of a sum over very many would be too large.
   const bool suits = this_machine.vector_bytes > 0 && g.in_channels * g.out_channels >= 32 &&
-                     max(g.in_channels, g.out_channels) <= 16384;
+                     saturating_volume(g.weights_extent()) / g.groups / min(g.in_channels, g.out_channels) <= 1 << 19;
   return suits ? algorithm::automatic : algorithm::direct;
 }
 
@@ -114,7 +114,8 @@ class forward_choice {
     }
   }
 
-  using plain = typename decltype(choose_plain())::type;
+  /// A class, so that it is planned only if it is used.
+  struct plain : decltype(choose_plain())::type {};
 };
 
 template <class Op>

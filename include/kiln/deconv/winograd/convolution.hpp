@@ -88,7 +88,9 @@ class convolution {
 
   KILN_DETAIL_INLINE static index_t block_count(index_t batch) { return ceil_div(batch * p.sample_tiles(), p.block); }
 
-  KILN_DETAIL_INLINE static contents& held_in(T* scratch) { return *std::launder(reinterpret_cast<contents*>(scratch)); }
+  KILN_DETAIL_INLINE static contents& held_in(T* scratch) {
+    return *std::launder(reinterpret_cast<contents*>(scratch));
+  }
 
   template <class Transform, class W>
   KILN_DETAIL_INLINE static constexpr void pack_piece(const W* weights, index_t piece, interval channels, T* to) {
@@ -121,7 +123,8 @@ class convolution {
     for (index_t i = 0; i < p.in.parts; ++i) {
       const part in = p.in.part_at(out.group, i);
       const index_t inputs = (block * p.groups + out.group) * p.in.parts + i;
-      if (held.inputs != inputs) tile_walk<Layer, false>::read(a.src, in, tiles, scratch + inputs_at, scratch + stage_at);
+      if (held.inputs != inputs)
+        tile_walk<Layer, false>::read(a.src, in, tiles, scratch + inputs_at, scratch + stage_at);
       held.inputs = inputs;
       multiply(in, out, tiles.size(), weights(slice * p.in.parts + i), scratch, i > 0);
     }
@@ -142,10 +145,14 @@ class convolution {
   }
 
   /// One sweep of a block fetches the next sweep's weights.
-  static constexpr product_shape kernel_shape{
-      p.rows, p.columns,     p.in_pitch(),
-      1,      width,         p.out_pitch(), p.prefetches_weights ? ceil_div(width, ceil_div(p.block, p.rows)) : 0};
-  using kernel = product<vec<T, p.out.lanes>, kernel_shape>;
+  static constexpr product_shape kernel_shape{p.rows,
+                                              p.columns,
+                                              p.in_pitch(),
+                                              1,
+                                              width,
+                                              p.out_pitch(),
+                                              p.prefetches_weights ? ceil_div(width, ceil_div(p.block, p.rows)) : 0};
+  using kernel = panel_product<vec<T, p.out.lanes>, kernel_shape>;
 
   KILN_DETAIL_NOINLINE static void multiply(const part& in, const part& out, index_t tiles, const T* piece, T* scratch,
                                             bool adds) {

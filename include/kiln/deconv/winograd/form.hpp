@@ -1,9 +1,9 @@
 // A layer as Winograd sees it: tiles of positions, and on each side a tensor read as *strips*.
 //
-// Along an axis, position p of strip s is cell p * pace + origin + s of a tensor. The strips of a deconvolution's output
-// are its phases, and those of an adjoint's input are the same phases. Every pair of an input strip and an output strip
-// is a dense correlation, so strips count as channels, and each is transformed once. An axis with a tile of 1 is not
-// transformed: every tap is then a strip of the input.
+// Along an axis, position p of strip s is cell p * pace + origin + s of a tensor. The strips of a deconvolution's
+// output are its phases, and those of an adjoint's input are the same phases. Every pair of an input strip and an
+// output strip is a dense correlation, so strips count as channels, and each is transformed once. An axis with a tile
+// of 1 is not transformed: every tap is then a strip of the input.
 #pragma once
 
 #include <array>

@@ -1,7 +1,7 @@
 // The Winograd form of backward_weights, on arguments that are known to be good.
 //
-// It is forward's flow transposed: src is transformed as there, diff_dst by the transpose of the outputs' transform, and
-// the sum of their products over the tiles by the transpose of the weights'.
+// It is forward's flow transposed: src is transformed as there, diff_dst by the transpose of the outputs' transform,
+// and the sum of their products over the tiles by the transpose of the weights'.
 #pragma once
 
 #include <kiln/deconv/pixel_blocks.hpp>
@@ -55,7 +55,8 @@ class gradient {
               [&](index_t task, int /*thread*/) {
                 const index_t first = task * merge_length;
                 for (index_t share = 0; share < shares - 1; ++share)
-                  add_run(later + share * share_size + first, a.diff_weights + first, min(merge_length, weights - first));
+                  add_run(later + share * share_size + first, a.diff_weights + first,
+                          min(merge_length, weights - first));
               });
   }
 
@@ -64,7 +65,7 @@ class gradient {
   static constexpr index_t merge_length = 2048;
 
   static constexpr product_shape kernel_shape{p.rows, p.columns, 1, p.in_pitch(), p.out_pitch(), p.out_pitch(), 0};
-  using kernel = product<vec<T, p.out.lanes>, kernel_shape>;
+  using kernel = panel_product<vec<T, p.out.lanes>, kernel_shape>;
 
   KILN_DETAIL_NOINLINE static void run_task(const arguments& a, index_t piece, interval tiles, T* to, bool adds,
                                             T* scratch) {

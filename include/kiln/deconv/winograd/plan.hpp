@@ -53,7 +53,7 @@ struct plan {
   [[nodiscard]] constexpr index_t out_pitch() const { return row_pitch(panels() * panel_width()); }
   [[nodiscard]] constexpr index_t out_plane() const { return odd_lines(round_up(block, rows) * out_pitch()); }
 
-    /// Whether any run in a panel of a part has weights at point `u`.
+  /// Whether any run in a panel of a part has weights at point `u`.
   [[nodiscard]] KILN_DETAIL_INLINE constexpr bool is_live(const part& of, index_t panel, int u) const {
     if (!out.has_idle_runs()) return true;
     const index_t last = min((panel * columns + columns - 1) / out.run_vectors, out.runs - 1);

@@ -19,7 +19,7 @@ struct product_shape {
 
 /// Nothing needs alignment, and the sums overlap neither factor.
 template <class V, product_shape Shape>
-class product {
+class panel_product {
   using T = typename V::element;
 
  public:

@@ -85,7 +85,8 @@ class planner {
 
       // A folded run may overhang into the next position, whose old value must survive if it is added to.
       const index_t run = s.axes[2].held * s.channels;
-      if (s.axes[2].held > 1 && s.channels % lanes != 0 && s.channels < 8 * lanes && strips * s.channels <= longest_row &&
+      if (s.axes[2].held > 1 && s.channels % lanes != 0 && s.channels < 8 * lanes &&
+          strips * s.channels <= longest_row &&
           !(output && request_.accumulates && run % request_.target.lanes_for(run, bytes_) != 0)) {
         result.entries[result.count++] = make_side(s, s.channels, true, output);
       }
@@ -141,7 +142,7 @@ class planner {
     const double vectors = real(s.runs * s.run_vectors);
     const bool thinned = last.pace > last.stage_pace();
     const double pixel_vectors = real(ceil_div(chunk, s.lanes));
-    const double per_cell = adjacent ? 3 * pixel_vectors
+    const double per_cell = adjacent  ? 3 * pixel_vectors
                             : thinned ? 2 * real(chunk)
                                       : 6 * (chunk <= 6 ? real(chunk) / s.lanes : pixel_vectors);
     const double per_row = real(cells) * per_cell + 30 * real(ceil_div(chunk, adjacent ? s.stage_channels : s.lanes));

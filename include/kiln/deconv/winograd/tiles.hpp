@@ -169,8 +169,8 @@ class tile_walk {
 
   /// From one position of a strip to the next.
   template <bool Staged, int Axis>
-  static constexpr index_t position_step =
-      Staged ? staged.spatial[Axis] * s.axes[Axis].stage_pace() : tensor.spatial[Axis] * s.axes[Axis].pace;
+  static constexpr index_t position_step = Staged ? staged.spatial[Axis] * s.axes[Axis].stage_pace()
+                                                  : tensor.spatial[Axis] * s.axes[Axis].pace;
 
   template <bool Staged>
   KILN_DETAIL_INLINE static index_t cell_at(int d, int h, int w) {

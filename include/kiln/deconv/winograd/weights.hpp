@@ -237,8 +237,8 @@ class weight_transform {
         const index_t count = c < in.channels ? real_lanes(out, v) : 0;
         if (count < lanes) zero_run(taps, kernel_size * lanes);
         if (count > 0) {
-          transpose_plane<V, lane_stride, lanes>(weights + row_of(in, c) + (out.channel + v * lanes) * lane_stride, taps,
-                                                 count, kernel_size);
+          transpose_plane<V, lane_stride, lanes>(weights + row_of(in, c) + (out.channel + v * lanes) * lane_stride,
+                                                 taps, count, kernel_size);
         }
         for_each_pair(v, [&](index_t strip, index_t vector, const std::uint8_t* places) KILN_DETAIL_LAMBDA_INLINE {
           transform_vector(taps, places, piece + packed_place(strip, c, vector));
