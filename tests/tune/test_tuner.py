@@ -74,8 +74,9 @@ class Files(unittest.TestCase):
         for column, values in cases.items():
             for value in values:
                 cells = SMALL | {column: value}
+                quoted = ";".join(f'"{cell}"' for cell in cells.values())
                 with self.subTest(value), self.assertRaisesRegex(TuneError, f"layers.csv, row 4, column '{column}': "):
-                    read(f"Title\n{';'.join(cells)}\n\n{';'.join(cells.values())}\n")
+                    read(f"Title\n{';'.join(cells)}\n\n{quoted}\n")
 
     def test_what_could_be_misread_is_refused(self):
         for content, message in {
