@@ -14,3 +14,7 @@ if(failed)
 else()
   add_test(NAME npy.numpy COMMAND "${KILN_NUMPY_PYTHON}" "${CMAKE_CURRENT_SOURCE_DIR}/numpy_test.py" $<TARGET_FILE:npy_copy>)
 endif()
+
+# fuzz.sh compiles this for itself. The target gives editors and linters its flags.
+add_library(npy_fuzz OBJECT EXCLUDE_FROM_ALL fuzz.cpp)
+target_link_libraries(npy_fuzz PRIVATE kiln_development)
