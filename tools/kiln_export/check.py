@@ -2,12 +2,15 @@
 
 from pathlib import Path
 from string import Template
+from typing import Any
 
 import numpy as np
 import onnx
 
 from .constants import Constants
 from .errors import ExportError, first_line
+from .geometry import CONVOLUTIONS, POOLS
+from .graph import Node
 from .header import Style, npy
 from .layer import Element, Layer
 
@@ -101,8 +104,28 @@ def _model_of(layer: Layer, constants: Constants, src: np.ndarray) -> bytes:
         graph.initializer.extend(
             onnx.numpy_helper.from_array(value, name) for value, name in zip(values, inputs, strict=True) if name
         )
-        graph.node.append(helper.make_node(node.kind, [str(i), *inputs], [str(i + 1)]))
-        graph.node[-1].attribute.extend(each for each in node.proto.attribute if each.name not in _DROPPED)
+        replaced = _explicit_padding(node, layer)
+        dropped = (*_DROPPED, *replaced, *(("output_shape",) if replaced else ()))
+        graph.node.append(helper.make_node(node.kind, [str(i), *inputs], [str(i + 1)], **replaced))
+        graph.node[-1].attribute.extend(each for each in node.proto.attribute if each.name not in dropped)
+
     return bytes(
         helper.make_model(graph, ir_version=10, opset_imports=[helper.make_opsetid("", _OPSET)]).SerializeToString()
     )
+
+
+def _explicit_padding(node: Node, layer: Layer) -> dict[str, Any]:
+    """Attributes that spell out the window, where ONNX Runtime would not read the node's own as the standard does."""
+    if node.kind not in (*CONVOLUTIONS, *POOLS):
+        return {}
+    axes = layer.axes
+    unusual = any(a.extent < a.stride or (a.dilation > 1 and node.kind != "ConvTranspose") for a in axes)
+    is_same = node.text("auto_pad", "").startswith("SAME")
+    with_channels = len(node.integers("output_shape")) > len(axes)
+    if not ((unusual and is_same) or with_channels or layer.counts_overhang):
+        return {}
+    pads = [a.before for a in axes] + [a.after for a in axes]
+    if node.kind == "Conv":
+        return {"auto_pad": "NOTSET", "pads": [a.extent - 1 - pad for a, pad in zip(axes * 2, pads, strict=True)]}
+    own = {"ceil_mode": 0} if node.kind in POOLS else {"output_padding": [a.output_padding for a in axes]}
+    return {"auto_pad": "NOTSET", "pads": pads, **own}

@@ -50,6 +50,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--weights", choices=("npy", "inline"), default="npy", help=".npy files (default) or constexpr arrays")
     add("--fold-batch-norm", action="store_true", help="fold a batch norm into the convolution before it")
     add("--fuse-activations", action="store_true", help="make a Relu, LeakyRelu or Clip part of the layer before it")
+    add("--count-overhang", action="store_true", help="let count_include_pad also count what ceil_mode adds")
     add("--check", action="store_true", help="also write a program that compares each layer with ONNX Runtime")
     return parser
 
@@ -101,8 +102,10 @@ def _run(given: argparse.Namespace) -> None:
 
     graph = Graph(given.model)
     constants = Constants(graph, {name: read_value(path) for name, path in paths.items()})
-    options = Options(given.dynamic_batch, given.fold_batch_norm, given.fuse_activations)
-    found = outcomes(Converter(graph, constants, Shapes(graph, constants, sizes, dims), options), given.select)
+    shapes = Shapes(graph, constants, sizes, dims)
+    constants.elements = shapes.elements()
+    options = Options(given.dynamic_batch, given.fold_batch_norm, given.fuse_activations, given.count_overhang)
+    found = outcomes(Converter(graph, constants, shapes, options), given.select)
     lines = [line for outcome in found for line in _describe(outcome)] or ["The model has no layer of kiln's kinds."]
     if given.output is not None:
         layers = exportable(found, given.select)

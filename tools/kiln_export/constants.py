@@ -22,12 +22,13 @@ class Constants:
         """`given` holds values for inputs of the graph."""
         self._graph = graph
         self.given = given
+        self.elements: dict[str, int] = {}  # The element type of every tensor, once inference has found it.
         self._values = dict(given)
         for name, value in given.items():
             _check_given(graph, name, value)
         self._known = {"", *given, *graph.initializers}
         for node in graph.nodes:
-            if node.kind in _FOLDED and self._known.issuperset(node.inputs):
+            if node.kind in _FOLDED and self._known.issuperset(_operands(node)):
                 self._known.update(node.outputs)
 
     def __contains__(self, name: str) -> bool:
@@ -46,7 +47,7 @@ class Constants:
                 self._values[top] = read_tensor(self._graph.initializers[top], self._graph.path)
                 continue
             node = self._graph.producers[top]
-            if missing := [each for each in node.inputs if each and each not in self._values]:
+            if missing := [each for each in _operands(node) if each not in self._values]:
                 pending += [top, *missing]
             else:
                 self._values[top] = self._evaluate(node)
@@ -55,13 +56,17 @@ class Constants:
     def _evaluate(self, node: Node) -> np.ndarray:
         if node.kind == "Constant" and node.has("value"):
             return read_tensor(next(each.t for each in node.proto.attribute if each.name == "value"), self._graph.path)
+        if node.kind == "CastLike":
+            if not self.elements.get(node.input(1)):
+                raise RefusalError(Reason.NOT_CONSTANT, f"'{node.output}'")
+            return self._values[node.input(0)].astype(_dtype(self.elements[node.input(1)], node.output))
         for attribute in node.proto.attribute:
             tensors = (attribute.t, attribute.sparse_tensor.values, attribute.sparse_tensor.indices)
             if any(map(is_external, tensors)):  # The evaluator would look for the file by rules of its own.
                 raise RefusalError(Reason.NOT_CONSTANT, f"'{node.output}'")
         from onnx.reference import ReferenceEvaluator  # Slow to import, and seldom needed.
 
-        inputs = {name: self._values[name] for name in node.inputs if name}
+        inputs = {name: self._values[name] for name in _operands(node)}
         untyped = onnx.helper.make_empty_tensor_value_info
         graph = onnx.helper.make_graph([node.proto], "constant", list(map(untyped, inputs)), [untyped(node.output)])
         graph.node[0].domain = ""
@@ -72,6 +77,11 @@ class Constants:
                 return np.asarray(ReferenceEvaluator(graph, opsets={"": opset}).run(None, inputs)[0])
         except Exception as error:
             raise node.damaged(f"cannot be evaluated: {first_line(error)}") from error
+
+
+def _operands(node: Node) -> list[str]:
+    """The inputs whose values it needs."""
+    return [name for name in (node.inputs[:1] if node.kind == "CastLike" else node.inputs) if name]
 
 
 def is_external(tensor: onnx.TensorProto) -> bool:

@@ -24,6 +24,7 @@ class Options:
     dynamic_batch: bool = False
     fold_batch_norm: bool = False
     fuse_activations: bool = False
+    count_overhang: bool = False
 
 
 @dataclass(frozen=True)
@@ -89,7 +90,15 @@ class Converter:
         if node.kind == "MaxPool":
             return Layer("max_pool", [node], src, dst, axes=axes, round_up=rounds_up(node))
         counted = node.integer("count_include_pad", 0) != 0
-        return Layer("avg_pool", [node], src, dst, axes=axes, round_up=rounds_up(node), count_padding=counted)
+        layer = Layer("avg_pool", [node], src, dst, axes=axes, round_up=rounds_up(node), count_padding=counted)
+        overhangs = [axis.overhang(size) for axis, size in zip(axes, src.spatial, strict=True)]
+        if not counted or max(overhangs) <= 0:
+            return layer
+        if not self.options.count_overhang:
+            layer.notes.append("as in PyTorch, what ceil_mode adds is not counted; see --count-overhang")
+            return layer
+        padded = tuple(replace(a, after=max(a.after + extra, 0)) for a, extra in zip(axes, overhangs, strict=True))
+        return replace(layer, axes=padded, round_up=False, counts_overhang=True)
 
     def _statistics(self, node: Node, channels: int) -> dict[str, np.ndarray]:
         places = {"mean": 3, "variance": 4, "scale": 1, "shift": 2}

@@ -22,6 +22,14 @@ class Axis:
     output: int
     output_padding: int = 0
 
+    @property
+    def extent(self) -> int:
+        return (self.kernel - 1) * self.dilation + 1
+
+    def overhang(self, size: int) -> int:
+        """How far a pool's last window reaches past the padding. It is negative if it stops short of its end."""
+        return (self.output - 1) * self.stride + self.extent - self.before - size - self.after
+
 
 @dataclass(frozen=True)
 class _Settings:

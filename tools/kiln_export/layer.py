@@ -91,6 +91,8 @@ class Layer:
     groups: int = 1
     round_up: bool = False
     count_padding: bool = True
+    counts_overhang: bool = False
+
     epsilon: float | None = None
     activation: Activation | None = None
     quantization: Quantization | None = None

@@ -31,8 +31,7 @@ def identifiers(nodes: Iterable[Node]) -> dict[Node, str]:
     result: dict[Node, str] = {}
     taken: set[str] = set()
     for node in nodes:
-        name = node.name.removesuffix(f"/{node.kind}").removeprefix(f"{node.kind}_")
-        words = "_".join(re.findall("[A-Za-z0-9]+", name)).lower()[-64:].lstrip("_")
+        words = "_".join(re.findall("[A-Za-z0-9]+", _meaningful_name(node))).lower()[-64:].lstrip("_")
         candidate = stem = f"{_PREFIXES[node.kind]}_{words or 'layer'}"
         count = 1
         while candidate in taken:
@@ -41,6 +40,14 @@ def identifiers(nodes: Iterable[Node]) -> dict[Node, str]:
         taken.add(candidate)
         result[node] = candidate
     return result
+
+
+def _meaningful_name(node: Node) -> str:
+    """Where PyTorch merely numbers the nodes, their weights still have the module's name."""
+    weights = node.optional_input(1)
+    if node.name.startswith(("node_", f"{node.kind}_")) and weights.endswith(".weight"):
+        return weights.removesuffix(".weight")
+    return node.name.removesuffix(f"/{node.kind}").removeprefix("node_").removeprefix(f"{node.kind}_")
 
 
 def in_comment(text: str) -> str:

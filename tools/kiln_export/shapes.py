@@ -58,6 +58,9 @@ class Shapes:
     def __getitem__(self, tensor: str) -> TensorType:
         return self._types.get(tensor, TensorType())
 
+    def elements(self) -> dict[str, int]:
+        return {name: known.element for name, known in self._types.items()}
+
     def missing(self, node: Node) -> MissingSizeError:
         """Names the options that would give the sizes of a node's input."""
         options: set[str] = set()
