@@ -22,11 +22,15 @@ concept viewable_tensor = tensor_like<From> && std::is_same_v<spec_of<From>, Spe
 template <class From, class Spec, class T>
 concept viewable_range = !tensor_like<From> && !opaque<Spec> && std::is_convertible_v<From, std::span<T>>;
 
+template <class From, class Spec, class T>
+concept viewable = viewable_tensor<From, Spec, T> || viewable_range<From, Spec, T>;
+
 /// A pointer proper. An array is a range, and its length is checked.
 template <class From, class T>
 concept pointer_to = !std::is_array_v<std::remove_reference_t<From>> && std::is_convertible_v<From, T*>;
 
-/// The common base of view and const_view. `T` is the spec's element, const or not.
+/// The common base of view and const_view. `T` is the spec's element, const or not. They repeat its constructors,
+/// because an inherited one is not always inlined, and units for different instruction sets would share it.
 template <class Spec, class T>
 class basic_view : public element_access<basic_view<Spec, T>, Spec> {
  public:
@@ -78,15 +82,37 @@ class basic_view : public element_access<basic_view<Spec, T>, Spec> {
 /// contiguous range, and explicitly from `(pointer)`, or `(pointer, batch)` if N is dynamic.
 template <class Spec>
 class view : public detail::basic_view<Spec, typename Spec::element> {
+  using base = detail::basic_view<Spec, typename Spec::element>;
+
  public:
-  using detail::basic_view<Spec, typename Spec::element>::basic_view;
+  template <detail::viewable<Spec, typename Spec::element> From>
+  KILN_DETAIL_INLINE constexpr view(From&& from) : base(static_cast<From&&>(from)) {}
+
+  template <detail::pointer_to<typename Spec::element> From>
+  KILN_DETAIL_INLINE constexpr explicit view(From&& pointer) requires(!detail::is_dynamic<Spec>)
+      : base(static_cast<From&&>(pointer)) {}
+
+  KILN_DETAIL_INLINE constexpr explicit view(typename Spec::element* pointer,
+                                             index_t batch) requires(detail::is_dynamic<Spec>)
+      : base(pointer, batch) {}
 };
 
 /// The same for a buffer that is only read.
 template <class Spec>
 class const_view : public detail::basic_view<Spec, const typename Spec::element> {
+  using base = detail::basic_view<Spec, const typename Spec::element>;
+
  public:
-  using detail::basic_view<Spec, const typename Spec::element>::basic_view;
+  template <detail::viewable<Spec, const typename Spec::element> From>
+  KILN_DETAIL_INLINE constexpr const_view(From&& from) : base(static_cast<From&&>(from)) {}
+
+  template <detail::pointer_to<const typename Spec::element> From>
+  KILN_DETAIL_INLINE constexpr explicit const_view(From&& pointer) requires(!detail::is_dynamic<Spec>)
+      : base(static_cast<From&&>(pointer)) {}
+
+  KILN_DETAIL_INLINE constexpr explicit const_view(const typename Spec::element* pointer,
+                                                   index_t batch) requires(detail::is_dynamic<Spec>)
+      : base(pointer, batch) {}
 };
 
 namespace detail {

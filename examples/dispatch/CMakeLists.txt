@@ -1,0 +1,33 @@
+if(NOT CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
+  return()
+endif()
+
+# Not kiln_development, whose flags are those of this machine.
+add_library(dispatch_baseline INTERFACE)
+target_link_libraries(dispatch_baseline INTERFACE kiln::kiln)
+target_compile_options(dispatch_baseline INTERFACE -march=x86-64 $<$<CONFIG:>:-O2> -Wall -Wextra -Wpedantic
+                                                   $<$<BOOL:${KILN_WERROR}>:-Werror>)
+
+set(flags_avx2 -mavx2 -mfma -mf16c)
+set(flags_avx512 ${flags_avx2} -mavx512f -mavx512vl -mavx512bw -mavx512dq)
+set(objects "")
+foreach(unit avx512 avx2 sse2 main)
+  if(unit STREQUAL "main")
+    add_library(dispatch_${unit} OBJECT main.cpp)
+  else()
+    add_library(dispatch_${unit} OBJECT kernel.cpp)
+    target_compile_definitions(dispatch_${unit} PRIVATE KERNEL=${unit})
+    target_compile_options(dispatch_${unit} PRIVATE ${flags_${unit}})
+  endif()
+  target_link_libraries(dispatch_${unit} PRIVATE dispatch_baseline)
+  list(APPEND objects $<TARGET_OBJECTS:dispatch_${unit}>)
+endforeach()
+add_executable(dispatch ${objects})
+
+if(KILN_FULL_TESTS)
+  add_test(NAME example.dispatch COMMAND dispatch)
+  find_package(Python3 3.10 COMPONENTS Interpreter QUIET)
+  if(Python3_FOUND AND CMAKE_EXECUTABLE_FORMAT STREQUAL "ELF")
+    add_test(NAME example.dispatch.units COMMAND Python3::Interpreter "${CMAKE_CURRENT_SOURCE_DIR}/check_units.py" ${objects})
+  endif()
+endif()

@@ -1,0 +1,6 @@
+add_executable(layouts main.cpp)
+target_link_libraries(layouts PRIVATE kiln_development)
+
+if(KILN_FULL_TESTS)
+  add_test(NAME example.layouts COMMAND layouts)
+endif()
