@@ -13,7 +13,7 @@ using kiln::index_t;
 using config = kiln::deconv_config;
 
 constexpr index_t chunk_frames = 16;
-constexpr int repetitions = 200;
+constexpr int repetitions = 500;
 
 template <class F>
 double seconds_of(F body) {
@@ -38,20 +38,35 @@ kiln::tensor<typename Op::packed> packed_noise() {
   return result;
 }
 
-/// Channels-last, so that both sides read the same clip, and each writes a whole one.
-template <config Config, index_t Channels, index_t Frames, index_t... Rest>
+/// Calls `body(offset in a whole clip, offset in consecutive chunks)` for each element. The chunks start `lead` early.
+template <class Whole, class Chunk, index_t... Width, class F>
+void for_each_pair(index_t lead, F body) {
+  constexpr index_t length = Chunk::dims[2];
+  for (index_t c = 0; c < Whole::dims[1]; ++c) {
+    for (index_t t = 0; t < Whole::dims[2]; ++t) {
+      for (index_t x = 0; x < (sizeof...(Width) > 0 ? Whole::dims.back() : 1); ++x) {
+        body(Whole::offset(0, c, t, x + 0 * Width...),
+             (t + lead) / length * Chunk::size() + Chunk::offset(0, c, (t + lead) % length, x + 0 * Width...));
+      }
+    }
+  }
+}
+
+/// Each side reads a whole clip from memory and writes one, so the chunks are no warmer in the cache.
+template <class Layout, config Config, index_t Channels, index_t Frames, index_t... Width>
 bool measure(const char* name) {
-  using Whole = kiln::deconv<kiln::spec<float, kiln::channels_last, 1, Channels, Frames, Rest...>, Config>;
-  using Stream =
-      kiln::deconv_stream<kiln::spec<float, kiln::channels_last, 1, Channels, chunk_frames, Rest...>, Config>;
+  using Whole = kiln::deconv<kiln::spec<float, Layout, 1, Channels, Frames, Width...>, Config>;
+  using Stream = kiln::deconv_stream<kiln::spec<float, Layout, 1, Channels, chunk_frames, Width...>, Config>;
   constexpr index_t chunks = (Frames + chunk_frames - 1) / chunk_frames;
   constexpr index_t chunk_in = Stream::src::size();
   constexpr index_t chunk_out = Stream::dst::size();
-  constexpr index_t frame_out = chunk_out / Stream::dst::dims[2];
 
-  const auto x = noise<kiln::spec<float, kiln::channels_first, 1, chunks * chunk_in>>();
+  const auto x = noise<typename Whole::src>();
   kiln::tensor<typename Whole::dst> y;
-  kiln::tensor<kiln::spec<float, kiln::channels_first, 1, chunks * chunk_out + Stream::tail::size()>> streamed;
+  kiln::tensor<kiln::spec<float, Layout, 1, chunks * chunk_in>> fed;
+  kiln::tensor<kiln::spec<float, Layout, 1, chunks * chunk_out>> streamed;
+  kiln::tensor<typename Stream::tail> tail;
+  for_each_pair<typename Whole::src, typename Stream::src, Width...>(0, [&](index_t i, index_t j) { fed[j] = x[i]; });
   const auto whole_weights = packed_noise<Whole>();
   const auto stream_weights = packed_noise<Stream>();
   const auto bias = noise<typename Whole::bias>();
@@ -60,24 +75,18 @@ bool measure(const char* name) {
   Stream stream;
 
   const auto at_once = [&] {
-    kiln::check(Whole::forward({.src = kiln::const_view<typename Whole::src>(x.data()),
-                                .weights = whole_weights,
-                                .bias = bias,
-                                .dst = y,
-                                .scratch = scratch}));
+    kiln::check(Whole::forward({.src = x, .weights = whole_weights, .bias = bias, .dst = y, .scratch = scratch}));
   };
   const auto in_chunks = [&] {
     for (index_t i = 0; i < chunks; ++i) {
-      kiln::check(stream.push({.src = kiln::const_view<typename Stream::src>(x.data() + i * chunk_in),
+      kiln::check(stream.push({.src = kiln::const_view<typename Stream::src>(fed.data() + i * chunk_in),
                                .weights = stream_weights,
                                .bias = bias,
                                .dst = kiln::view<typename Stream::dst>(streamed.data() + i * chunk_out),
                                .frames = std::min(chunk_frames, Frames - i * chunk_frames),
                                .scratch = scratch}));
     }
-    float* const end = streamed.data() + Frames * Config.stride[0] * frame_out;
-    kiln::check(stream.flush(
-        {.weights = stream_weights, .bias = bias, .dst = kiln::view<typename Stream::tail>(end), .scratch = scratch}));
+    kiln::check(stream.flush({.weights = stream_weights, .bias = bias, .dst = tail, .scratch = scratch}));
   };
 
   double whole = INFINITY;
@@ -86,8 +95,16 @@ bool measure(const char* name) {
     whole = std::min(whole, seconds_of(at_once));
     chunked = std::min(chunked, seconds_of(in_chunks));
   }
-  if (!std::equal(y.begin(), y.end(), streamed.begin() + Stream::latency * frame_out,
-                  [](float a, float b) { return std::abs(a - b) < 1e-4F; })) {
+
+  // The tail's frames go where a further push would have put them.
+  constexpr index_t pushed = Frames * Config.stride[0] % Stream::dst::dims[2];
+  static_assert(pushed > 0 && pushed + Stream::tail_frames <= Stream::dst::dims[2]);
+  for_each_pair<typename Stream::tail, typename Stream::dst, Width...>(
+      pushed, [&](index_t i, index_t j) { streamed[(chunks - 1) * chunk_out + j] = tail[i]; });
+  bool right = true;
+  for_each_pair<typename Whole::dst, typename Stream::dst, Width...>(
+      Stream::latency, [&](index_t i, index_t j) { right = right && std::abs(y[i] - streamed[j]) < 1e-4F; });
+  if (!right) {
     std::fprintf(stderr, "%s: the stream's result differs\n", name);
     return false;
   }
@@ -100,12 +117,17 @@ constexpr config gtcrn_grouped{.out_channels = 16, .kernel = {1, 5}, .stride = {
 constexpr config mimi_upsample{.out_channels = 512, .kernel = 4, .stride = 2, .groups = 512};
 constexpr config gtcrn_dilated{.out_channels = 16, .kernel = 3, .padding = {10, 1}, .groups = 16, .dilation = {5, 1}};
 
+template <class Layout>
+bool measure_all(const char* title) {
+  std::printf("| %s | One call, µs | Streamed, µs | Ratio |\n|---|--:|--:|--:|\n", title);
+  return measure<Layout, gtcrn_grouped, 16, 626, 33>("gtcrn_grouped_clip") &&
+         measure<Layout, mimi_upsample, 512, 750>("mimi_upsample_clip") &&
+         measure<Layout, gtcrn_dilated, 16, 636, 33>("gtcrn_dilated_clip") && std::puts("") >= 0;
+}
+
 }  // namespace
 
 int main() {
-  std::puts("| Layer | One call, µs | Streamed, µs | Ratio |\n|---|--:|--:|--:|");
-  const bool right = measure<gtcrn_grouped, 16, 626, 33>("gtcrn_grouped_clip") &&
-                     measure<mimi_upsample, 512, 750>("mimi_upsample_clip") &&
-                     measure<gtcrn_dilated, 16, 636, 33>("gtcrn_dilated_clip");
-  return right ? 0 : 1;
+  return measure_all<kiln::channels_last>("Channels-last") && measure_all<kiln::channels_first>("Channels-first") ? 0
+                                                                                                                  : 1;
 }

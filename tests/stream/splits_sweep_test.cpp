@@ -14,7 +14,12 @@ void check_case() {
         .out_channels = 5, .kernel = 5, .padding = 6, .dilation = 3, .accumulate = true, .activation = kiln::relu};
     test::check_stream<deconv_stream<spec<float, channels_last, 1, 5, 4>, c>>(Index);
   } else if constexpr (Index == 1) {
-    static constexpr config c{.out_channels = 3, .kernel = 7, .stride = 3, .pre_padding = 4, .post_padding = 1};
+    static constexpr config c{.out_channels = 3,
+                              .kernel = 7,
+                              .stride = 3,
+                              .pre_padding = 4,
+                              .post_padding = 1,
+                              .algorithm = kiln::algorithm::winograd};
     test::check_stream<deconv_stream<spec<double, channels_first, 2, 2, 9>, c>, kiln::pass::forward>(Index);
   } else if constexpr (Index == 2) {  // No history, frames that no tap reaches, and a tail of the bias alone.
     static constexpr config c{.out_channels = 2, .kernel = 2, .stride = {3, 2}, .output_padding = {2, 1}};

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <kiln/deconv/pack.hpp>
+#include <kiln/deconv/row_sweep.hpp>
 #include <kiln/deconv/staging.hpp>
 #include <kiln/deconv/sweep.hpp>
 #include <kiln/exec/executor.hpp>
@@ -239,24 +240,24 @@ class direct_pass {
 
   /// Gives the function that, called at every step of a task, fetches the inputs and outputs of the tasks after it.
   KILN_DETAIL_INLINE static auto look_ahead(const arguments& a, index_t task) {
-    using src_fetcher = box_prefetcher<S, Layer::src_strides, src_extent>;
-    using dst_fetcher = box_prefetcher<D, Layer::dst_strides, dst_extent>;
     // The slices of a group read the same inputs, and each fetches its share of the next ones.
     constexpr index_t sharers = plan.use == lane_use::depthwise ? 1 : plan.slices_per_group() * plan.phase_tasks();
     constexpr index_t steps = plan.task_steps();
-    constexpr index_t src_rate = plan.prefetches_src ? ceil_div(src_fetcher::lines, sharers * steps) : 0;
-    constexpr index_t dst_rate = plan.prefetches_dst ? ceil_div(dst_fetcher::lines, steps) : 0;
+    constexpr index_t src_steps = plan.prefetches_src ? sharers * steps : 0;
+    constexpr index_t dst_steps = plan.prefetches_dst ? steps : 0;
+    using src_fetcher = box_prefetcher<S, Layer::src_strides, src_extent, src_steps>;
+    using dst_fetcher = box_prefetcher<D, Layer::dst_strides, dst_extent, dst_steps>;
 
     const point first = in_channels(inputs.first_read(first_of(box_of(task - task % sharers + sharers, a.batch))));
-    return paced_prefetch<src_fetcher, src_rate, dst_fetcher, dst_rate>{
-        {a.src, first, task % sharers * src_rate * steps}, {a.dst, outputs_of(box_of(task + 1, a.batch)).first, 0}};
+    return paced_prefetch<src_fetcher, dst_fetcher>{{a.src, first, task % sharers * steps},
+                                                    {a.dst, outputs_of(box_of(task + 1, a.batch)).first, 0}};
   }
 
   KILN_DETAIL_NOINLINE static void run_task(const arguments& a, const weight* packed, index_t task,
                                             [[maybe_unused]] std::byte* scratch) {
     const task_box box = box_of(task, a.batch);
     const output_box out = outputs_of(box);
-    typename sweep<Layer>::operands o{{}, packed, a.bias, {}, a.batch};
+    operands<Layer> o{{}, packed, a.bias, {}, a.batch};
 
     if constexpr (plan.stages_src) {
       auto* const memory = reinterpret_cast<operand*>(scratch + src_stage_at);
@@ -281,7 +282,7 @@ class direct_pass {
     } else {
       o.dst = {destination_of(a), 0};
     }
-    sweep<Layer>::run(o, box, look_ahead(a, task));
+    std::conditional_t<plan.by_rows, row_sweep<Layer>, sweep<Layer>>::run(o, box, look_ahead(a, task));
 
     if constexpr (plan.stages_dst) exchange<true>(o.dst.data, destination_of(a), box, out);
     if (out.first.c + out.extent.c == all_outputs && box.phase[0] + box.phase[1] + box.phase[2] == 0) {

@@ -1,8 +1,7 @@
 // Storing a finished register tile: the activation, the interleaving of phases, and the crop at the output's border.
 #pragma once
 
-#include <kiln/deconv/tile.hpp>
-#include <kiln/simd/activate.hpp>
+#include <kiln/deconv/operands.hpp>
 #include <kiln/simd/shuffle.hpp>
 
 namespace kiln::detail::inline KILN_DETAIL_TARGET {
@@ -31,7 +30,7 @@ class epilogue : tile_traits<Layer> {
 
     if (count == usual && is_inside(first, batch, plan.axes[2].fold)) {
       tile::for_each_sum([&](int p, int j) KILN_DETAIL_LAMBDA_INLINE {
-        put(dst.data + offset + vector_offset(p, j), s.at[p][j], {0, min(usual - j * lanes, lanes)});
+        operands<Layer>::put(dst.data + offset + vector_offset(p, j), s.at[p][j], {0, min(usual - j * lanes, lanes)});
       });
     } else {
       sums copy;
@@ -57,7 +56,7 @@ class epilogue : tile_traits<Layer> {
           weave(s, p, row, run);
           KILN_DETAIL_UNROLL
           for (int i = 0; i < ways; ++i)
-            put(to + distance_of(target, row_step(p, row)) + i * lanes, run[i], {0, lanes});
+            operands<Layer>::put(to + distance_of(target, row_step(p, row)) + i * lanes, run[i], {0, lanes});
         }
       }
     } else if constexpr (plan.axes[2].phases > 1) {
@@ -85,18 +84,6 @@ class epilogue : tile_traits<Layer> {
   static constexpr int ways = static_cast<int>(plan.axes[2].stride);
   static constexpr int rows = static_cast<int>(columns / plan.axes[2].fold);
 
-  /// Finishes and stores the lanes `kept` of a vector that belongs at `to`.
-  KILN_DETAIL_INLINE static void put(pointer to, V sum, interval kept) {
-    if constexpr (Layer::accumulates) sum = sum + load_lanes<V>(to, kept.begin, kept.end);
-    store_lanes(to, activate<Layer::activation>(sum), kept.begin, kept.end);
-  }
-
-  /// The same for a vector that belongs at `row[at]`, wherever that is, of which `row[valid]` exists.
-  KILN_DETAIL_INLINE static void put_clipped(pointer row, index_t at, V sum, interval valid) {
-    const interval kept = intersect({valid.begin - at, valid.end - at}, {0, lanes});
-    if (!kept.empty()) put(displaced(row, at), sum, kept);
-  }
-
   KILN_DETAIL_INLINE static point first_output(const tile_place& at, index_t d, index_t h, index_t w) {
     return {at.n,
             at.group * plan.out_channels + at.channel,
@@ -117,9 +104,10 @@ class epilogue : tile_traits<Layer> {
   }
 
   KILN_DETAIL_INLINE static point row_step(int p, int row) {
-    point step = output_step(p, row / (plan.axes[0].fold * plan.axes[1].fold));
-    step.x[0] += row / plan.axes[1].fold % plan.axes[0].fold;
-    step.x[1] += row % plan.axes[1].fold;
+    const point within = tile::row_step(row);
+    point step = output_step(p, within.c);
+    step.x[0] += within.x[0];
+    step.x[1] += within.x[1];
     return step;
   }
 
@@ -163,8 +151,8 @@ class epilogue : tile_traits<Layer> {
       }
       KILN_DETAIL_UNROLL
       for (int j = 0; j < columns; ++j) {
-        put_clipped(displaced(to, vector_offset(p, j)), 0, s.at[p][j],
-                    {valid.begin - j * lanes, valid.end - j * lanes});
+        operands<Layer>::put_clipped(displaced(to, vector_offset(p, j)), 0, s.at[p][j],
+                                     {valid.begin - j * lanes, valid.end - j * lanes});
       }
     }
   }
@@ -183,7 +171,8 @@ class epilogue : tile_traits<Layer> {
         weave(s, p, row, run);
         KILN_DETAIL_UNROLL
         for (int i = 0; i < ways; ++i) {
-          put_clipped(displaced(to, distance_of(target, step)), i * lanes, run[i], {-w, plan.axes[2].out - w});
+          operands<Layer>::put_clipped(displaced(to, distance_of(target, step)), i * lanes, run[i],
+                                       {-w, plan.axes[2].out - w});
         }
       }
     }

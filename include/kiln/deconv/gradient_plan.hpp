@@ -100,7 +100,8 @@ class gradient_planner {
       const gradient_plan found = best_slices(best_tile(use));
       if (found.slots_per_sample < result.slots_per_sample) result = found;
     }
-    result.prefetches = elements() > 2 * target_.level2_bytes() / problem_.element_bytes;
+    result.prefetches =
+        target_.prefetches_to_level2() && elements() > 2 * target_.level2_bytes() / problem_.element_bytes;
     return result;
   }
 

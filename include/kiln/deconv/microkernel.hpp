@@ -16,6 +16,7 @@ inline constexpr T zero_inputs[Count] = {};
 template <class Layer>
 class microkernel : tile_traits<Layer> {
   using tile = tile_traits<Layer>;
+  using tile::channel_stride, tile::segment, tile::segments, tile::tap_stride, tile::vector_at, tile::weight;
   using tile::columns, tile::lanes, tile::plan, tile::point_at, tile::points, tile::source, tile::span, tile::width;
   using typename tile::sums;
   using typename tile::V;
@@ -97,18 +98,6 @@ class microkernel : tile_traits<Layer> {
   static constexpr bool depthwise = plan.use == lane_use::depthwise;
   static constexpr index_t channels = plan.in_channels;
 
-  /// Input channels are walked in segments, within which they lie `channel_stride` apart. Neighbouring taps of a tile
-  /// of pixels read the same cache lines, so its segments are short enough to keep those in the first cache.
-  static constexpr bool taps_share_lines = plan.pixel_lanes() && plan.longest_sum() != channels;
-  static constexpr index_t longest_segment = source.block > 1 ? source.block : (taps_share_lines ? 16 : 1024);
-  static constexpr index_t segments = ceil_div(channels, longest_segment);
-  static constexpr index_t segment = source.block > 1 ? min(channels, source.block) : ceil_div(channels, segments);
-  static constexpr index_t channel_stride = source.block > 1 ? 1 : source.channel;
-
-  static constexpr std::array<index_t, 3> tap_stride{plan.source_step(0) * source.spatial[0],
-                                                     plan.source_step(1) * source.spatial[1],
-                                                     plan.source_step(2) * source.spatial[2]};
-
   /// How far `ahead` moves for each input channel: one sweep of a block fetches the next sweep's weights.
   static constexpr index_t prefetch_step = plan.weights_stay ? ceil_div(width, plan.block_tiles()) : 0;
 
@@ -158,15 +147,6 @@ class microkernel : tile_traits<Layer> {
   template <int Axis>
   KILN_DETAIL_INLINE static bool is_real(const point& p) {
     return !ragged<Axis> || interval{0, plan.axes[Axis].in}.holds(p.x[Axis]);
-  }
-
-  template <class E>
-  KILN_DETAIL_INLINE static V vector_at(const E* from) {
-    if constexpr (lanes == 1) {
-      return {*from};
-    } else {
-      return load<V>(from);
-    }
   }
 
   /// The inputs of a tap whose points are all real: one pointer, and constant offsets.
@@ -225,11 +205,6 @@ class microkernel : tile_traits<Layer> {
     }
   };
 
-  KILN_DETAIL_INLINE static V weight(const W* row, int j) {
-    if constexpr (tile::pixel_lanes) return broadcast<V>(row[j]);
-    return vector_at(row + j * lanes);
-  }
-
   template <class Inputs>
   KILN_DETAIL_INLINE static void multiply(sums& s, const Inputs& inputs, const W* weights, index_t count,
                                           const W*& ahead) {
@@ -239,6 +214,7 @@ class microkernel : tile_traits<Layer> {
       multiply_add<points, columns, depthwise, Layer::arithmetic>(
           s.at, [&](int p, int j) KILN_DETAIL_LAMBDA_INLINE { return inputs.get(p, j, c); },
           [&](int j) KILN_DETAIL_LAMBDA_INLINE { return weight(weights, j); });
+      if constexpr (std::is_same_v<Inputs, inner_inputs>) tile::prefetch_plane(inputs.first + c * channel_stride);
       if constexpr (prefetch_step > 0) {
         constexpr int line = 64 / sizeof(W);
         KILN_DETAIL_UNROLL
@@ -251,7 +227,7 @@ class microkernel : tile_traits<Layer> {
 
   /// The rounding error of a running sum in float grows with its length, so a long one is summed in parts.
   static constexpr index_t longest_part = 1024;
-  static constexpr bool is_long = std::is_same_v<T, float> && plan.longest_sum() > 8 * longest_part;
+  static constexpr bool is_long = std::is_same_v<T, float> && plan.longest_sum() > longest_plain_sum;
 
   struct long_sum {
     sums parts{};

@@ -30,7 +30,8 @@ inline namespace KILN_DETAIL_TARGET {
 ///     dst[n, g Co + o, i * stride + k * dilation - B] += src[n, g Ci + c, i] * weights[g Ci + c, o, k]
 ///
 /// The bias is added to every output, and the activation comes last. A NaN reaches the outputs that it feeds. A NaN or
-/// infinity may also spoil their neighbours within a kernel, but never another sample. See docs/deconvolution.md.
+/// infinity may also spoil their neighbours within a kernel or a Winograd tile, but never another sample. See
+/// docs/deconvolution.md.
 template <class Src, deconv_config Config, class DstElement = typename Src::element,
           class DstLayout = typename Src::layout>
 struct deconv {

@@ -69,6 +69,12 @@ class packer {
   static constexpr index_t taps = plan.taps();
   static constexpr bool adjoint = Layer::is_adjoint;
 
+  /// The row of a panel for a tap and an input channel. A tile that works by rows takes a row's taps together.
+  KILN_DETAIL_INLINE static constexpr std::size_t row_at(std::size_t tap, std::size_t channel) {
+    constexpr std::size_t together = plan.by_rows ? plan.axes[2].kernel : 1;
+    return (tap / together * plan.in_channels + channel) * together + tap % together;
+  }
+
   /// Whether the weights of each lane lie in runs, as plain ones do: all of them for an adjoint, and otherwise those of
   /// one input channel, in the order of the kernel.
   static constexpr bool has_runs =
@@ -91,10 +97,10 @@ class packer {
   /// The row of a panel that element `at` of a lane's weights belongs in, counting by input channel and kernel index.
   KILN_DETAIL_INLINE static std::size_t row_of(std::size_t at) {
     if constexpr (adjoint) {
-      return (taps - 1 - at % taps) * plan.in_channels + at / taps;
+      return row_at(taps - 1 - at % taps, at / taps);
     } else {
       static constexpr auto places = tap_places();
-      return places[at % taps] * plan.in_channels + at / taps;
+      return row_at(places[at % taps], at / taps);
     }
   }
 
@@ -134,16 +140,16 @@ class packer {
     constexpr index_t at_once = 16;
     for (index_t first = channels.begin; first < channels.end; first += at_once) {
       const index_t count = min(at_once, channels.end - first);
-      index_t row = first;
+      index_t tap = 0;
       for_each_tap([&](const std::array<index_t, 3>& kernel) KILN_DETAIL_LAMBDA_INLINE {
         index_t offsets[width];
         for (index_t i = 0; i < width; ++i) offsets[i] = locate(panel, i, kernel);
         for (index_t c = 0; c < count; ++c) {
-          T* const to = packed + (row + c) * width;
+          T* const to = packed + row_at(tap, first + c) * width;
           for (index_t i = 0; i < width; ++i)
             to[i] = offsets[i] == absent ? T{} : lane_of(weights + offsets[i], first + c);
         }
-        row += plan.in_channels;
+        ++tap;
       });
     }
   }
@@ -181,8 +187,12 @@ class packer {
   /// Visits the taps in a panel's order, giving each one's index in the kernel.
   template <class F>
   KILN_DETAIL_INLINE static constexpr void for_each_tap(F body) {
-    constexpr auto axes = plan.axes;
-    constexpr index_t phases = plan.phases();
+    constexpr auto axes = [] {
+      auto result = plan.axes;
+      if (plan.by_rows) result[2] = split_phases({.kernel = result[2].kernel}, false);
+      return result;
+    }();
+    constexpr index_t phases = axes[0].phases * axes[1].phases * axes[2].phases;
     for (index_t m = 0; m < phases; ++m) {
       const std::array<index_t, 3> first{m / axes[2].phases / axes[1].phases, m / axes[2].phases % axes[1].phases,
                                          m % axes[2].phases};

@@ -33,7 +33,8 @@ struct deconv_plan : tiling {
   /// Whether a task fetches the next one's part of a tensor while it computes.
   bool prefetches_src = false;
   bool prefetches_dst = false;
-  bool prefetches_tile = false;  ///< Whether a tile of channels fetches its own outputs.
+  bool prefetches_planes = false;  ///< Whether a tile of pixels fetches the inputs of those after it.
+  bool prefetches_tile = false;    ///< Whether a tile of channels fetches its own outputs.
 
   [[nodiscard]] constexpr index_t blocks(int axis) const { return ceil_div(axes[axis].positions, block[axis]); }
   [[nodiscard]] constexpr index_t slices_per_group() const { return ceil_div(chunks(), slice_chunks); }
@@ -50,7 +51,7 @@ struct deconv_plan : tiling {
   /// How often a whole task calls the kernel.
   [[nodiscard]] constexpr index_t task_steps() const {
     return block_tiles() * slice_groups * slice_chunks * panels() * phases() /
-           (pixel_lanes() ? axes[2].phases : phase_tasks());
+           (pixel_lanes() || by_rows ? axes[2].phases : phase_tasks());
   }
 
   [[nodiscard]] constexpr index_t slice_weights() const {
@@ -116,7 +117,7 @@ class task_planner {
     while (task_slots() < least_task_slots && !plan_.splits_phases && grow_slice()) {
     }
     balance();
-    choose_prefetching();
+    choose_prefetching(target);
     choose_packing();
   }
 
@@ -149,7 +150,7 @@ class task_planner {
 
   constexpr void choose_slice() {
     const index_t group_bytes = plan_.packed_size() / plan_.groups * plan_.problem.element_bytes;
-    plan_.weights_stay = group_bytes > cache_bytes_ / 8 && plan_.use != lane_use::depthwise;
+    plan_.weights_stay = group_bytes > cache_bytes_ / 8 && plan_.use != lane_use::depthwise && !plan_.by_rows;
     if (plan_.weights_stay) {
       const index_t positions = batch_ * plan_.axes[0].positions * plan_.axes[1].positions * plan_.axes[2].positions;
       const auto tasks = [&](index_t block) { return plan_.slices() * ceil_div(positions, block); };
@@ -218,16 +219,22 @@ class task_planner {
   }
 
   /// A tensor that the cache cannot hold is fetched ahead. A long sum gives a tile time to fetch its own outputs.
-  constexpr void choose_prefetching() {
+  constexpr void choose_prefetching(const machine& target) {
     const auto exceeds_cache = [&](point extent) {
       extent.n = batch_;
       return saturating_volume(extent) > 2 * cache_bytes_ / plan_.problem.element_bytes;
     };
     const bool large_dst = exceeds_cache(plan_.problem.geometry.dst_extent());
-    plan_.prefetches_src = exceeds_cache(plan_.problem.geometry.src_extent());
+    // The processor follows a kernel that runs along rows, but not one that gathers from many planes.
+    const bool streams = plan_.by_rows && plan_.in_channels == 1 && !plan_.stages_src && !plan_.stages_dst;
+    const bool looks_ahead = target.prefetches_to_level2() && !streams;
+    const bool large_src = exceeds_cache(plan_.problem.geometry.src_extent());
+    plan_.prefetches_src = looks_ahead && large_src;
+    plan_.prefetches_planes = large_src && !looks_ahead && plan_.pixel_lanes() && !plan_.stages_src &&
+                              plan_.in_channels > 8 && plan_.points[0] * plan_.points[1] == 1 && plan_.chunks() <= 2;
     plan_.prefetches_tile =
-        large_dst && plan_.use == lane_use::outputs && !plan_.stages_dst && plan_.longest_sum() >= 16;
-    plan_.prefetches_dst = large_dst && !plan_.prefetches_tile;
+        large_dst && plan_.use == lane_use::outputs && !plan_.by_rows && !plan_.stages_dst && plan_.longest_sum() >= 16;
+    plan_.prefetches_dst = looks_ahead && large_dst && !plan_.prefetches_tile;
   }
 
   /// Packing in tasks takes the slices in turn, so each stages the inputs again. That pays if the weights are larger.

@@ -6,40 +6,21 @@
 
 namespace kiln::detail::inline KILN_DETAIL_TARGET {
 
-/// What one task computes.
-struct task_box {
-  interval samples;
-  std::array<interval, 3> positions;
-  interval groups;
-  interval chunks;
-  std::array<index_t, 3> phase;  ///< If the plan splits phases.
-};
-
 template <class Layer>
 class sweep : tile_traits<Layer> {
   using tile = tile_traits<Layer>;
   using tile::columns, tile::fold, tile::lanes, tile::pixel_lanes, tile::plan, tile::span, tile::width;
-  using typename tile::R;
+
   using typename tile::results;
   using typename tile::sums;
-  using typename tile::T;
+
   using typename tile::V;
   using W = typename Layer::weight;
 
  public:
-  struct operands {
-    typename tile::source_window src;
-    const W* packed;
-    const T* bias;  ///< May be null. If the plan has a bias_size(), it is already laid out by column.
-    window<typename tile::target_pointer> dst;
-    index_t batch;
-    const T* scales = nullptr;  ///< What one unit of an 8-bit layer's sums stands for, laid out as the bias is.
-    int zero_point = 0;         ///< As quads hold it.
-  };
-
   /// Calls `meanwhile()` before each of the plan's task_steps().
   template <class F>
-  KILN_DETAIL_INLINE static void run(const operands& o, const task_box& box, F meanwhile) {
+  KILN_DETAIL_INLINE static void run(const operands<Layer>& o, const task_box& box, F meanwhile) {
     tile_place at{};
     const W* ahead = o.packed;
     const auto compute = [&]() KILN_DETAIL_LAMBDA_INLINE {
@@ -55,7 +36,7 @@ class sweep : tile_traits<Layer> {
 
     if constexpr (pixel_lanes) {
       for_each_panel(box, at, [&]() KILN_DETAIL_LAMBDA_INLINE {
-        ahead = panel_of(o, at) + panel_size;
+        ahead = o.panel(at) + panel_size;
         for_each_tile(box, at, [&]() KILN_DETAIL_LAMBDA_INLINE { for_each_phase(box, at, compute); });
       });
     } else if constexpr (plan.weights_stay) {
@@ -63,7 +44,7 @@ class sweep : tile_traits<Layer> {
         for_each_phase(box, at, [&]() KILN_DETAIL_LAMBDA_INLINE {
           const tile_phase f = phase_of(at);
           const index_t taps = taps_before(plan.axes, f.d, f.h, f.w) + f.d.taps * f.h.taps * f.w.taps;
-          ahead = panel_of(o, at) + taps * plan.in_channels * width;
+          ahead = o.panel(at) + taps * plan.in_channels * width;
           for_each_tile(box, at, compute);
         });
       });
@@ -153,64 +134,30 @@ class sweep : tile_traits<Layer> {
             panels > 1 ? at.panel : 0};
   }
 
-  KILN_DETAIL_INLINE static const W* panel_of(const operands& o, const tile_place& at) {
-    return displaced(o.packed, ((at.group * chunks + at.channel / chunk_channels) * panels + at.panel) * panel_size);
-  }
-
-  /// Column `j` of a table with a value for each output channel.
-  KILN_DETAIL_INLINE static R column_of(const T* table, const tile_place& at, int j) {
-    if constexpr (fold > 1 && !pixel_lanes) return load<R>(table + at.panel * width + j * lanes);
-    const index_t channel = at.channel + (pixel_lanes ? j / fold : j * lanes);
-    const index_t left = plan.out_channels % chunk_channels == 0 ? lanes : plan.out_channels - channel;
-    if (left <= 0) return R{};
-    const T* const from = displaced(table, at.group * plan.out_channels + channel);
-    return pixel_lanes ? broadcast<R>(*from) : load_first<R>(from, min(left, lanes));
-  }
-
-  KILN_DETAIL_INLINE static R bias_of(const operands& o, const tile_place& at, int j) {
-    return o.bias != nullptr ? column_of(o.bias, at, j) : R{};
-  }
-
-  KILN_DETAIL_INLINE static V first_sum(const operands& o, const tile_place& at, const tile_phase& f, int j) {
-    if constexpr (!Layer::quantized) {
-      return bias_of(o, at, j);
-    } else if constexpr (plan.sums_weights) {
-      return {microkernel<Layer>::weight_sum(panel_of(o, at), at, f, j).raw * -o.zero_point};
-    } else {
-      return V{};
-    }
-  }
-
   template <bool Edge>
-  KILN_DETAIL_INLINE static void sum_phase(results& r, const operands& o, const tile_place& at, const tile_phase& f,
-                                           const W*& ahead) {
-    const auto sum = [&](sums& s) KILN_DETAIL_LAMBDA_INLINE {
+  KILN_DETAIL_INLINE static void sum_phase(results& r, const operands<Layer>& o, const tile_place& at,
+                                           const tile_phase& f, const W*& ahead) {
+    sums s;
+    KILN_DETAIL_UNROLL
+    for (int j = 0; j < columns; ++j) {
+      const V first = o.first_sum(at, j, [&](auto... /*unused*/) KILN_DETAIL_LAMBDA_INLINE {
+        return microkernel<Layer>::weight_sum(o.panel(at), at, f, j);
+      });
       KILN_DETAIL_UNROLL
-      for (int j = 0; j < columns; ++j) {
-        const V first = first_sum(o, at, f, j);
-        KILN_DETAIL_UNROLL
-        for (int p = 0; p < tile::points; ++p) s.at[p][j] = first;
-      }
-      microkernel<Layer>::template accumulate<Edge>(s, o.src, o.batch, panel_of(o, at), at, f, ahead);
-    };
-    if constexpr (Layer::quantized) {
-      sums s;
-      sum(s);
+      for (int p = 0; p < tile::points; ++p) s.at[p][j] = first;
+    }
+    microkernel<Layer>::template accumulate<Edge>(s, o.src, o.batch, o.panel(at), at, f, ahead);
+    KILN_DETAIL_UNROLL
+    for (int j = 0; j < columns; ++j) {
+      const auto real = o.real_values(at, j);
       KILN_DETAIL_UNROLL
-      for (int j = 0; j < columns; ++j) {
-        const R scale = column_of(o.scales, at, j);
-        const R bias = bias_of(o, at, j);
-        KILN_DETAIL_UNROLL
-        for (int p = 0; p < tile::points; ++p) r.at[p][j] = fma(convert_lanes<T>(s.at[p][j]), scale, bias);
-      }
-    } else {
-      sum(r);
+      for (int p = 0; p < tile::points; ++p) r.at[p][j] = real(s.at[p][j]);
     }
   }
 
   /// A function of its own, so that all the registers are the tile's. Returns where prefetching has got to.
   template <bool Edge>
-  KILN_DETAIL_NOINLINE static const W* compute_tile(const operands& o, const tile_place& place, const W* ahead) {
+  KILN_DETAIL_NOINLINE static const W* compute_tile(const operands<Layer>& o, const tile_place& place, const W* ahead) {
     constexpr index_t last_phases = plan.axes[2].phases;
     const tile_place at = narrowed(place);
     const tile_phase f = phase_of(at);

@@ -36,7 +36,7 @@ struct tile_traits {
   using T = typename Layer::compute;
   using V = vec<typename Layer::sum, plan.lanes>;
   using R = vec<T, plan.lanes>;
-  using source_window = window<const typename Layer::operand*>;
+
   using D = typename Layer::dst_element;
   using dst_pointer = std::conditional_t<quantized_element<D>, affine_pointer<D>, D*>;
   using target_pointer = std::conditional_t<plan.stages_dst, T*, dst_pointer>;
@@ -72,6 +72,48 @@ struct tile_traits {
   };
   using sums = tile_of<V>;
   using results = tile_of<R>;  ///< What the sums stand for.
+
+  /// Input channels are walked in segments, within which they lie `channel_stride` apart.
+  static constexpr index_t segment = plan.segment(source);
+  static constexpr index_t segments = ceil_div(plan.in_channels, segment);
+  static constexpr index_t channel_stride = source.block > 1 ? 1 : source.channel;
+
+  static constexpr std::array<index_t, 3> tap_stride{plan.source_step(0) * source.spatial[0],
+                                                     plan.source_step(1) * source.spatial[1],
+                                                     plan.source_step(2) * source.spatial[2]};
+
+  /// Loads inputs or weights, which without vectors may be narrower than the sums.
+  template <class E>
+  KILN_DETAIL_INLINE static V vector_at(const E* from) {
+    if constexpr (lanes == 1) {
+      return {*from};
+    } else {
+      return load<V>(from);
+    }
+  }
+
+  /// Asks for what a later tile will read from the same row of a plane.
+  KILN_DETAIL_INLINE static void prefetch_plane([[maybe_unused]] const typename Layer::operand* from) {
+    if constexpr (plan.prefetches_planes) {
+      constexpr index_t line = 64 / sizeof *from;
+      KILN_DETAIL_UNROLL
+      for (index_t x = 0; x < span[2]; x += line) __builtin_prefetch(displaced(from, x + max(4 * line, 2 * span[2])));
+    }
+  }
+
+  /// Column `j` of a row of a panel.
+  KILN_DETAIL_INLINE static V weight(const typename Layer::weight* row, int j) {
+    if constexpr (pixel_lanes) return broadcast<V>(row[j]);
+    return vector_at(row + j * lanes);
+  }
+
+  /// From the first output of a tile of pixels to that of its row `row`, which has the columns of the last axis's
+  /// phases.
+  KILN_DETAIL_INLINE static constexpr point row_step(int row) {
+    return {0,
+            row / (plan.axes[0].fold * plan.axes[1].fold),
+            {row / plan.axes[1].fold % plan.axes[0].fold, row % plan.axes[1].fold, 0}};
+  }
 
   /// Calls `body(point, column)` for every vector of the tile, unrolled.
   template <class F>

@@ -67,6 +67,9 @@ struct tiling {
   index_t samples = 1;                     ///< The box of points along the batch,
   std::array<index_t, 3> points{1, 1, 1};  ///< and along each axis.
 
+  /// Whether a tile lies within one row, and holds all the phases of the last axis at once. See row_kernel.hpp.
+  bool by_rows = false;
+
   bool sums_weights =
       false;                ///< Whether a panel ends with a row for each tap, of its weights summed over the channels.
   bool stages_src = false;  ///< Whether the kernel reads a copy in scratch, with zeros around it.
@@ -99,6 +102,25 @@ struct tiling {
   /// The most products that go into one output.
   [[nodiscard]] constexpr index_t longest_sum() const {
     return in_channels * axes[0].at(0).taps * axes[1].at(0).taps * axes[2].at(0).taps;
+  }
+
+  /// How many input channels are walked at one stride. Neighbouring taps of a tile of pixels read the same cache lines,
+  /// so unless it takes them together, its segments are short enough to keep those in the first cache.
+  [[nodiscard]] constexpr index_t segment(const strides& source) const {
+    if (source.block > 1) return min(in_channels, source.block);
+    const bool taps_share_lines = pixel_lanes() && !by_rows && longest_sum() != in_channels;
+    return ceil_div(in_channels, ceil_div(in_channels, taps_share_lines ? 16 : 1024));
+  }
+
+  /// How many tiles of a row reach beyond its start, and its end, in what they read or write.
+  [[nodiscard]] constexpr std::array<index_t, 2> border_tiles() const {
+    const phased_axis& a = axes[2];
+    const index_t tiles = ceil_div(a.positions, span(2));
+    interval inside{0, a.out / a.stride};
+    if (!stages_src)
+      inside = intersect(inside, {-floor_div(a.highest - a.halo, a.pace), floor_div(a.in - 1 - a.highest, a.pace) + 1});
+    const index_t head = min(ceil_div(inside.begin, span(2)), tiles);
+    return {head, tiles - min(max(max(inside.end, 0) / span(2), head), tiles)};
   }
 
   /// Whether a tile can straddle the border of the input along an axis. Taps that miss it wholly are skipped.

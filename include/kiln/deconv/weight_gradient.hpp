@@ -112,11 +112,10 @@ class weight_gradient {
 
   /// Gives the function that, called before every tile of one block, fetches the block at `next`.
   KILN_DETAIL_INLINE static auto look_ahead(const arguments& a, const point& next, index_t first_output) {
-    using src_fetcher = box_prefetcher<typename Layer::dst_element, Layer::dst_strides, src_extent>;
-    using diff_fetcher = box_prefetcher<typename Layer::src_element, Layer::src_strides, diff_extent>;
-    constexpr index_t src_rate = plan.prefetches ? ceil_div(src_fetcher::lines, plan.slice_tiles()) : 0;
-    constexpr index_t diff_rate = plan.prefetches ? ceil_div(diff_fetcher::lines, plan.slice_tiles()) : 0;
-    return paced_prefetch<src_fetcher, src_rate, diff_fetcher, diff_rate>{
+    constexpr index_t steps = plan.prefetches ? plan.slice_tiles() : 0;
+    using src_fetcher = box_prefetcher<typename Layer::dst_element, Layer::dst_strides, src_extent, steps>;
+    using diff_fetcher = box_prefetcher<typename Layer::src_element, Layer::src_strides, diff_extent, steps>;
+    return paced_prefetch<src_fetcher, diff_fetcher>{
         {a.src, next, 0}, {a.diff_dst, diff_stage.first_read({next.n, first_output, next.x}), 0}};
   }
 

@@ -31,6 +31,10 @@ struct machine {
   /// What a plan may assume of a core's second cache: the smaller sizes among current processors of the kind.
   [[nodiscard]] constexpr index_t level2_bytes() const { return index_t{vector_bytes == 64 ? 1024 : 512} * 1024; }
 
+  /// Whether a prefetch can stop at the second cache. Where it cannot, as on AMD's processors before AVX-512, it takes
+  /// the buffers that loads need, and costs more than it saves.
+  [[nodiscard]] constexpr bool prefetches_to_level2() const { return vector_bytes == 64; }
+
   [[nodiscard]] constexpr int lanes(int element_bytes) const {
     return vector_bytes == 0 ? 1 : vector_bytes / element_bytes;
   }

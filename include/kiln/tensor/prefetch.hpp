@@ -40,26 +40,39 @@ constexpr box_lines lines_of(const strides& s, const point& extent, index_t per_
   return result;
 }
 
-/// Walks the lines of a box of size `Extent`, which may overhang the tensor: a prefetch never faults.
-template <class T, strides Strides, point Extent>
+/// Fetches a box of size `Extent` in `Steps` calls, or nothing if that is 0. The box may overhang the tensor: a
+/// prefetch never faults.
+template <class T, strides Strides, point Extent, index_t Steps>
 class box_prefetcher {
   static constexpr index_t per_line = 64 / sizeof(T);
   static constexpr box_lines box = lines_of(Strides, Extent, per_line);
+  static constexpr index_t runs = box.total / box.run;
+
+  // A run is fetched in equal bursts, so that a call is little but its prefetches.
+  static constexpr index_t burst = ceil_div(box.run, max(Steps / runs, 1));
+  static constexpr index_t run_bursts = ceil_div(box.run, burst);
+  static constexpr index_t step_bursts = Steps == 0 ? 0 : ceil_div(runs * run_bursts, Steps);
 
  public:
-  static constexpr index_t lines = box.total;
-
-  /// Takes the lines from number `line` on.
-  KILN_DETAIL_INLINE box_prefetcher(const T* data, const point& first, index_t line)
-      : first_(displaced(data, offset_of(Strides, first))), run_(line / box.run), line_(line % box.run) {
+  /// Starts as though it had been called `step` times.
+  KILN_DETAIL_INLINE box_prefetcher(const T* data, const point& first, index_t step)
+      : first_(displaced(data, offset_of(Strides, first))), run_(step * step_bursts / run_bursts) {
+    const index_t done = step * step_bursts % run_bursts;
     find_run();
+    next_ = displaced(next_, done * burst * per_line);
+    left_ -= done;
   }
 
-  KILN_DETAIL_INLINE void fetch(index_t count) {
-    for (; count > 0 && run_ < box.total / box.run; --count) {
-      __builtin_prefetch(displaced(start_, line_ * per_line), 0, 2);
-      if (++line_ < box.run) continue;
-      line_ = 0;
+  KILN_DETAIL_INLINE void operator()() {
+    for (index_t i = 0; i < step_bursts && run_ < runs; ++i) {
+      if constexpr (burst <= 16) {
+        KILN_DETAIL_UNROLL
+        for (index_t line = 0; line < burst; ++line) __builtin_prefetch(displaced(next_, line * per_line), 0, 2);
+      } else {
+        for (index_t line = 0; line < burst; ++line) __builtin_prefetch(displaced(next_, line * per_line), 0, 2);
+      }
+      next_ = displaced(next_, burst * per_line);
+      if (run_bursts > 1 && --left_ > 0) continue;
       ++run_;
       find_run();
     }
@@ -67,31 +80,33 @@ class box_prefetcher {
 
  private:
   KILN_DETAIL_INLINE void find_run() {
-    index_t offset = 0;
-    index_t rest = run_;
+    std::size_t offset = 0;
+    auto rest = static_cast<std::size_t>(run_);
     KILN_DETAIL_UNROLL
     for (int i = 0; i < box.axes; ++i) {
-      offset += rest % box.outer[i].count * box.outer[i].stride;
-      rest /= box.outer[i].count;
+      const auto count = static_cast<std::size_t>(box.outer[i].count);
+      offset += (i + 1 < box.axes ? rest % count : rest) * static_cast<std::size_t>(box.outer[i].stride);
+      rest /= count;
     }
-    start_ = displaced(first_, offset);
+    next_ = displaced(first_, static_cast<index_t>(offset));
+    left_ = run_bursts;
   }
 
   const T* first_;
-  const T* start_ = nullptr;
+  const T* next_ = nullptr;
   index_t run_;
-  index_t line_;
+  index_t left_ = 0;
 };
 
-/// Each call fetches a fixed number of lines, which may be 0, from each of two boxes.
-template <class First, index_t FirstRate, class Second, index_t SecondRate>
+/// Each call takes a step of two prefetchers.
+template <class First, class Second>
 struct paced_prefetch {
   First first;
   Second second;
 
   KILN_DETAIL_INLINE void operator()() {
-    first.fetch(FirstRate);
-    second.fetch(SecondRate);
+    first();
+    second();
   }
 };
 

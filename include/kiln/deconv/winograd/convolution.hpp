@@ -1,6 +1,7 @@
 // The Winograd form of forward and backward_data, on arguments that are known to be good: its tasks, and running each.
 #pragma once
 
+#include <kiln/deconv/winograd/fetch.hpp>
 #include <kiln/deconv/winograd/product.hpp>
 #include <kiln/deconv/winograd/tiles.hpp>
 #include <kiln/deconv/winograd/weights.hpp>
@@ -49,9 +50,8 @@ class convolution {
   template <class Executor>
   KILN_DETAIL_INLINE static void run(const arguments& a, const T* packed, const scratch_space& scratch,
                                      Executor& executor) {
-    // Slices change fastest, so that a thread's consecutive tasks share their inputs.
     run_each(a, scratch, executor, [&](index_t task, T* own) {
-      run_task(a, task / slices, task % slices, own, [&](index_t piece) { return packed + piece * piece_size; });
+      run_task(a, task, own, [&](index_t piece) { return packed + piece * piece_size; });
     });
   }
 
@@ -59,10 +59,8 @@ class convolution {
   KILN_DETAIL_INLINE static void pack_and_run(const arguments& a, const W* weights, const scratch_space& scratch,
                                               Executor& executor) {
     if constexpr (p.packs_in_task) {
-      // Here blocks do, so that they share their weights.
-      const index_t blocks = block_count(a.batch);
       run_each(a, scratch, executor, [&](index_t task, T* own) {
-        run_task(a, task % blocks, task / blocks, own, [&](index_t piece) {
+        run_task(a, task, own, [&](index_t piece) {
           if (held_in(own).piece != piece) pack_piece<plain_transform>(weights, piece, {0, p.in.chunk}, own + piece_at);
           held_in(own).piece = piece;
           return own + piece_at;
@@ -109,24 +107,50 @@ class convolution {
               [&](index_t task, int thread) { body(task, scratch.of_thread<T>(thread)); });
   }
 
+  struct task_box {
+    index_t slice;
+    interval tiles;
+    index_t inputs;  ///< The number of its block and group.
+  };
+
+  KILN_DETAIL_INLINE static task_box box_of(index_t task, index_t batch) {
+    const index_t block = p.weights_stay ? task % block_count(batch) : task / slices;
+    const index_t slice = p.weights_stay ? task / block_count(batch) : task % slices;
+    return {slice,
+            {block * p.block, min((block + 1) * p.block, batch * p.sample_tiles())},
+            block * p.groups + slice / p.out.parts};
+  }
+
+  using fetcher = look_ahead<Layer, p.live_panels() * ceil_div(depth, longest_sum)>;
+
   /// `weights(piece)` gives a piece.
   template <class F>
-  KILN_DETAIL_NOINLINE static void run_task(const arguments& a, index_t block, index_t slice, T* scratch, F weights) {
+  KILN_DETAIL_NOINLINE static void run_task(const arguments& a, index_t task, T* scratch, F weights) {
     contents& held = held_in(scratch);
     const bool fresh = held.inputs < 0;
     // Lanes that nothing keeps are still computed, and some processors are slow on the denormals of stale memory.
     if (fresh) zero_run(scratch + stage_at, inputs_at - stage_at);
 
-    const interval tiles{block * p.block, min((block + 1) * p.block, a.batch * p.sample_tiles())};
+    const auto [slice, tiles, first_inputs] = box_of(task, a.batch);
+    const task_box next = box_of(task + 1, a.batch);
     const part out = p.out.part_at(slice / p.out.parts, slice % p.out.parts);
     if (p.out.has_idle_runs() && (fresh || !p.out.holds_all_strips())) zero_idle_panels(out, scratch + outputs_at);
     for (index_t i = 0; i < p.in.parts; ++i) {
       const part in = p.in.part_at(out.group, i);
-      const index_t inputs = (block * p.groups + out.group) * p.in.parts + i;
+      const index_t inputs = first_inputs * p.in.parts + i;
       if (held.inputs != inputs)
         tile_walk<Layer, false>::read(a.src, in, tiles, scratch + inputs_at, scratch + stage_at);
       held.inputs = inputs;
-      multiply(in, out, tiles.size(), weights(slice * p.in.parts + i), scratch, i > 0);
+
+      const bool last = i + 1 == p.in.parts;
+      const part coming = last ? p.in.part_at(next.slice / p.out.parts, 0) : p.in.part_at(out.group, i + 1);
+      const bool stays = p.in.parts == 1 && next.inputs == first_inputs;
+      fetcher meanwhile{{a.src, coming,
+                         stays  ? interval{}
+                         : last ? next.tiles
+                                : tiles},
+                        {a.dst, out, last ? tiles : interval{}}};
+      multiply(in, out, tiles.size(), weights(slice * p.in.parts + i), scratch, i > 0, meanwhile);
     }
     if (!Layer::is_adjoint && a.bias != nullptr) {
       for (index_t at = 0; at < p.out.run; at += p.out.chunk)
@@ -155,8 +179,8 @@ class convolution {
   using kernel = panel_product<vec<T, p.out.lanes>, kernel_shape>;
 
   KILN_DETAIL_NOINLINE static void multiply(const part& in, const part& out, index_t tiles, const T* piece, T* scratch,
-                                            bool adds) {
-    constexpr index_t longest = ceil_div(depth, ceil_div(depth, longest_sum));
+                                            bool adds, fetcher& meanwhile) {
+    constexpr index_t longest = round_up(ceil_div(depth, ceil_div(depth, longest_sum)), 4);
     constexpr bool has_gaps = p.in.has_idle_runs() || p.in.channels % p.in.chunk != 0;
 
     // Each sweep waits until the next is known.
@@ -168,8 +192,9 @@ class convolution {
       bool adds;
     } waiting{};
     const auto run_waiting = [&](const T* ahead) KILN_DETAIL_LAMBDA_INLINE {
-      if (waiting.depth > 0)
-        kernel::run(waiting.inputs, waiting.weights, waiting.sums, tiles, waiting.depth, waiting.adds, ahead);
+      if (waiting.depth == 0) return;
+      meanwhile();
+      kernel::run(waiting.inputs, waiting.weights, waiting.sums, tiles, waiting.depth, waiting.adds, ahead);
     };
 
     for (int u = 0; u < p.shape.points(); ++u) {

@@ -53,6 +53,8 @@ struct side_axis {
 
   /// From one position to the next in a stage, which leaves out the strips of other parts.
   [[nodiscard]] constexpr index_t stage_pace() const { return held > 1 ? pace : 1; }
+  /// How many cells of the tensor apart those of a stage lie.
+  [[nodiscard]] constexpr index_t gap() const { return held > 1 ? 1 : pace; }
   [[nodiscard]] constexpr index_t stage_cells(index_t positions) const { return (positions - 1) * stage_pace() + held; }
 };
 
@@ -95,6 +97,7 @@ struct side {
   index_t parts = 1;  ///< Of one group.
 
   bool in_place = false;  ///< Whether tiles that lie wholly inside the tensor skip the stage.
+  bool fetched = false;   ///< Whether a task fetches the cells that come next while it multiplies.
   index_t stage_channels = 1;
   index_t stage_tiles = 1;
   strides stage{};  ///< Channels-last. Its `sample` is its size.

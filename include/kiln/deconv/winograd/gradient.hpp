@@ -5,6 +5,7 @@
 #pragma once
 
 #include <kiln/deconv/pixel_blocks.hpp>
+#include <kiln/deconv/winograd/fetch.hpp>
 #include <kiln/deconv/winograd/product.hpp>
 #include <kiln/deconv/winograd/tiles.hpp>
 #include <kiln/deconv/winograd/weights.hpp>
@@ -66,6 +67,7 @@ class gradient {
 
   static constexpr product_shape kernel_shape{p.rows, p.columns, 1, p.in_pitch(), p.out_pitch(), p.out_pitch(), 0};
   using kernel = panel_product<vec<T, p.out.lanes>, kernel_shape>;
+  using fetcher = look_ahead<Layer, p.live_panels()>;
 
   KILN_DETAIL_NOINLINE static void run_task(const arguments& a, index_t piece, interval tiles, T* to, bool adds,
                                             T* scratch) {
@@ -81,7 +83,9 @@ class gradient {
       const interval block{tiles.begin + share.begin, tiles.begin + share.end};
       tile_walk<Layer, false>::read(a.src, in, block, scratch + inputs_at, scratch);
       tile_walk<Layer, true>::read(a.diff_dst, out, block, scratch + outputs_at, scratch);
-      multiply(out, block.size(), scratch, b % blocks_a_deposit != 0);
+      const interval next{block.end, min(block.end + p.block, a.batch * p.sample_tiles())};
+      fetcher meanwhile{{a.src, in, next}, {a.diff_dst, out, next}};
+      multiply(out, block.size(), scratch, b % blocks_a_deposit != 0, meanwhile);
       if ((b + 1) % blocks_a_deposit == 0 || b + 1 == blocks) {
         weight_transform<Layer, weights_spec>::deposit(scratch + sums_at, in, out, to, adds || b >= blocks_a_deposit);
       }
@@ -89,11 +93,12 @@ class gradient {
   }
 
   /// The sums of idle panels stay stale. They feed only taps that the kernel lacks.
-  KILN_DETAIL_NOINLINE static void multiply(const part& out, index_t tiles, T* scratch, bool adds) {
+  KILN_DETAIL_NOINLINE static void multiply(const part& out, index_t tiles, T* scratch, bool adds, fetcher& meanwhile) {
     for (int u = 0; u < p.shape.points(); ++u) {
       for (index_t panel = 0; panel < p.panels(); ++panel) {
         if (!p.is_live(out, panel, u)) continue;
         const index_t column = panel * p.panel_width();
+        meanwhile();
         kernel::run(scratch + inputs_at + u * p.in_plane(), scratch + outputs_at + u * p.out_plane() + column,
                     scratch + sums_at + u * p.gradient_plane() + column, p.depth(), tiles, adds);
       }

@@ -26,15 +26,28 @@ struct plan {
   index_t block = 1;
   index_t shares = 1;  ///< Of the tiles, in backward_weights.
 
+  /// Whether consecutive tasks share their slice, and so their weights. Otherwise they share their block.
+  bool weights_stay = false;
   /// Whether plain weights are transformed by the task that uses them, and so never leave its cache.
   bool packs_in_task = false;
   bool prefetches_weights = false;
-  bool prefetches_tensors = false;
 
   double slots_per_sample = 0;
   double cost = 1e300;  ///< The slots of a batch, and a penalty if there are too few tasks.
 
   [[nodiscard]] constexpr index_t sample_tiles() const { return tiles[0] * tiles[1] * tiles[2]; }
+
+  /// The first cell of a tile of a part, which may lie outside the tensor.
+  [[nodiscard]] KILN_DETAIL_INLINE constexpr point first_cell(const side& s, const part& of, index_t tile) const {
+    point result{0, of.group * s.channels + of.channel, {}};
+    KILN_DETAIL_UNROLL
+    for (int i = 2; i >= 0; --i) {
+      result.x[i] = tile % tiles[i] * shape.tile[i] * s.axes[i].pace + s.axes[i].origin + of.strip[i];
+      tile /= tiles[i];
+    }
+    result.n = tile;
+    return result;
+  }
 
   /// Rows and planes are an odd number of cache lines apart, so that they spread over the sets of the cache.
   [[nodiscard]] constexpr index_t odd_lines(index_t n) const { return (ceil_div(n, line) | 1) * line; }
@@ -61,6 +74,15 @@ struct plan {
       if (out.is_live(of, run, shape.point_at(u))) return true;
     }
     return false;
+  }
+
+  [[nodiscard]] constexpr index_t live_panels() const {
+    const part first = out.part_at(0, out.parts - 1);
+    index_t count = 0;
+    for (int u = 0; u < shape.points(); ++u) {
+      for (index_t panel = 0; panel < panels(); ++panel) count += is_live(first, panel, u) ? 1 : 0;
+    }
+    return count;
   }
 
   /// The transformed weights that join two parts are a *piece*. It lies by point, panel, depth and column.

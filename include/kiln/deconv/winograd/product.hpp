@@ -38,26 +38,28 @@ class panel_product {
   }
 
  private:
+  static constexpr int line = 64 / sizeof(T);
+
   template <int Rows>
   KILN_DETAIL_NOINLINE static void sweep(const T* left, const T* right, T* sums, index_t tiles, index_t depth,
-                                         bool adds, [[maybe_unused]] const T* ahead) {
+                                         bool adds, const T* ahead) {
+    if (depth < 1) __builtin_unreachable();
     do {
       V tile[Rows][Shape.columns] = {};
       const T* a = left;
       const T* b = right;
-      const T* const end = displaced(right, depth * Shape.right_step);
-      do {
+      // Fewer instructions gain most where another thread shares the core. Unrolled by hand, GCC spills.
+#pragma GCC unroll 4
+      for (index_t k = 0; k < depth; ++k) {
         multiply_add<Rows, Shape.columns, false>(
             tile, [&](int r, int /*c*/) KILN_DETAIL_LAMBDA_INLINE { return broadcast<V>(a[r * Shape.left_row]); },
             [&](int c) KILN_DETAIL_LAMBDA_INLINE { return load<V>(b + c * V::lanes); });
-        if constexpr (Shape.prefetch_step > 0) {
-          KILN_DETAIL_UNROLL
-          for (int i = 0; i < Shape.prefetch_step; i += 64 / sizeof(T)) __builtin_prefetch(displaced(ahead, i), 0, 2);
-          ahead = displaced(ahead, Shape.prefetch_step);
-        }
+        KILN_DETAIL_UNROLL
+        for (int i = 0; i < Shape.prefetch_step; i += line) __builtin_prefetch(displaced(ahead, i), 0, 2);
+        ahead = displaced(ahead, Shape.prefetch_step);
         a = displaced(a, Shape.left_step);
         b = displaced(b, Shape.right_step);
-      } while (b != end);
+      }
 
       if (adds) for_each(tile, sums, [](V& sum, T* at) KILN_DETAIL_LAMBDA_INLINE { sum = sum + load<V>(at); });
       for_each(tile, sums, [](V& sum, T* at) KILN_DETAIL_LAMBDA_INLINE { store(at, sum); });

@@ -49,8 +49,10 @@ class planner {
  private:
   struct costed_side {
     side cut;
-    double slots = 0;  ///< To transform one tile of one part.
-    double live = 1;   ///< The share of its runs that are not idle.
+    double slots = 0;      ///< To transform one tile of one part.
+    double live = 1;       ///< The share of its runs that are not idle.
+    double cells = 0;      ///< The elements of the tensor in one tile of one part.
+    double far_slots = 0;  ///< To wait for one of them, if the tensor is larger than the cache.
   };
 
   struct side_list {
@@ -67,9 +69,6 @@ class planner {
       for (int i = 0, tries = 0; i < ins.count && tries < most_tries; ++i)
         tries += try_pair(ins.entries[i], outs.entries[o]) ? 1 : 0;
     }
-    const double moved = real(saturating_volume(request_.problem.geometry.src_extent())) +
-                         real(saturating_volume(request_.problem.geometry.dst_extent()));
-    best_.prefetches_tensors = moved > 2 * cache_;
   }
 
   /// The ways to cut a side, larger parts first. The last holds one strip and one vector, which always fits.
@@ -147,7 +146,11 @@ class planner {
                                       : 6 * (chunk <= 6 ? real(chunk) / s.lanes : pixel_vectors);
     const double per_row = real(cells) * per_cell + 30 * real(ceil_div(chunk, adjacent ? s.stage_channels : s.lanes));
     const double staging = (real(rows) * per_row + 100) / real(s.stage_tiles);
-    return {s, vectors * transform_ + staging * (s.in_place ? border_share(s) : 1), live};
+    point whole_tensor = output ? request_.problem.geometry.dst_extent() : request_.problem.geometry.src_extent();
+    whole_tensor.n = tiles_ / trial_.sample_tiles();
+    const double size = real(saturating_volume(whole_tensor));
+    return {s, vectors * transform_ + staging * (s.in_place ? border_share(s) : 1), live, real(rows * step * chunk),
+            size > cache_ ? 2 * streamed_byte_slots(size) * bytes_ : 0};
   }
 
   /// Roughly the share of the tiles that overhang the tensor.
@@ -192,18 +195,24 @@ class planner {
 
     bool fits = false;
     const index_t slices = trial_.groups * out.cut.parts;
-    const index_t enough = max(tiles_ / ceil_div(least_tasks, slices), 1);
+    const double products =
+        real(tiles_ * points_ * slices * in.cut.parts) * real(trial_.depth() * out.cut.runs * out.cut.run_vectors);
+    const double estimate = products * in.live * out.live * 1.3 + real(tiles_ * slices) * (in.slots + out.slots);
+    const index_t enough = max(tiles_ / ceil_div(tasks_for(estimate), slices), 1);
     index_t previous = 0;
-    for (const index_t size : {index_t{12}, index_t{24}, index_t{48}, index_t{96}, enough}) {
-      const index_t limit = size > enough && is_large(best_.cost) ? enough : size;
-      const index_t block = ceil_div(tiles_, ceil_div(tiles_, min(min(limit, most), 144)));
+    for (const index_t size : {12, 24, 48, 96}) {
+      const index_t block = ceil_div(tiles_, ceil_div(tiles_, min(min(size, enough), most)));
       if (block != previous) fits = try_block(in, out, block) || fits;
       previous = block;
     }
     return fits;
   }
 
-  [[nodiscard]] static constexpr bool is_large(double slots) { return slots > large_pass_slots && slots < 1e300; }
+  /// How many tasks a pass needs, so that many cores can share it.
+  [[nodiscard]] static constexpr index_t tasks_for(double slots) {
+    const double share = slots / (2 * large_pass_slots);
+    return share >= 1 ? least_tasks : share < 0.1 ? 1 : static_cast<index_t>(share * share * real(least_tasks)) + 1;
+  }
 
   /// The slots to transform the weights of one piece, or to transform their gradient back.
   [[nodiscard]] constexpr double piece_slots() const {
@@ -211,6 +220,19 @@ class planner {
     const double taps = trial_.shape.taps[0] * trial_.shape.taps[1] * trial_.shape.taps[2];
     const double gathering = transposes_kernels(trial_, kernel_size_) ? 6 : 4 * trial_.out.lanes;
     return vectors * (taps * gathering + 3 * real(points_) + 10);
+  }
+
+  /// The share of its uses for which something comes from the third cache, if so many elements pass between them.
+  [[nodiscard]] constexpr double misses(double passing) const {
+    return passing > 1.25 * cache_ ? 1 : larger(passing / cache_ * 4 / 3 - 2.0 / 3, 0);
+  }
+
+  /// The slots to move a block of a side to or from its tensor, beyond those of its transform. A tensor that the cache
+  /// cannot hold is fetched during the products, if the block can then stay until it is used.
+  constexpr double choose_fetching(side& s, const costed_side& costed, double passing) const {
+    const double cells = costed.cells * real(trial_.block);
+    s.fetched = costed.far_slots > 0 && cells < cache_ / 2;
+    return cells * costed.far_slots * (s.fetched ? 0.25 + 0.25 * misses(passing + cells) : 1);
   }
 
   constexpr bool try_block(const costed_side& in, const costed_side& out, index_t block) {
@@ -224,48 +246,49 @@ class planner {
 
     const double blocks = real(ceil_div(tiles_, block));
     const double slices = real(trial_.groups * out.cut.parts);
-    const double pieces = slices * real(in.cut.parts);
+    const double parts = real(in.cut.parts);
+    const double pieces = slices * parts;
     const double tiles = real(tiles_);
     const double live = in.live * out.live;
-    const double depth = real(trial_.depth());
     const double packed = pieces * real(piece);
-
     const double sweeps = real(ceil_div(trial_.depth(), longest_sum)) * (in.live < 1 ? 1.3 : 1);
-    const double products = real(points_) * pieces * live *
-                            (tiles * row * (depth + 4 * sweeps) + blocks * real(trial_.panels()) * 40 * sweeps);
-    const double held_reads = tiles * in.slots * real(trial_.groups * in.cut.parts);
-    const double all_reads = tiles * in.slots * pieces;
-    double common = slices * (tiles * out.slots + blocks * 200);
-    // What the second cache cannot keep from one use to the next comes from the third.
+    const double products =
+        real(points_) * pieces * live *
+        (tiles * row * (real(trial_.depth()) + 2 * sweeps) + blocks * real(trial_.panels()) * 50 * sweeps);
+
     const double passing = real(inputs + outputs + piece);
-    const double misses = passing > cache_ ? 1 : larger(2 * passing / cache_ - 1, 0);
-    common += misses * tiles * pieces * real(inputs + 2 * outputs) / real(block) * real(bytes_) * far_byte_slots;
-
-    trial_.packs_in_task = false;
-    trial_.prefetches_weights = packed + real(inputs + outputs) > cache_;
-    double shared = common + products + (in.cut.parts == 1 ? held_reads : all_reads);
-    if (trial_.prefetches_weights) {
-      const double streamed = blocks * packed * live * real(bytes_) * streamed_byte_slots(packed);
-      shared += larger(streamed - 0.7 * products, 0) + 0.25 * streamed;
-    }
-    if (request_.purpose == job::packed) {
-      offer(shared, blocks * slices);
-      return true;
-    }
-
+    const double spilled = misses(passing) * real(bytes_) * far_byte_slots;
+    const double read =
+        tiles * in.slots + blocks * (choose_fetching(trial_.in, in, passing) + 2 * spilled * real(inputs));
+    const double write = tiles * out.slots + blocks * (choose_fetching(trial_.out, out, passing) + 300);
+    const double common = products + slices * write + blocks * pieces * spilled * real(inputs + 2 * outputs);
     const bool shares_fit = packed * real(bytes_) <= real(shared_scratch_bytes + request_.packed_bytes);
-    if (shares_fit) {
-      const double writing = packed > cache_ ? packed * real(bytes_) * streamed_byte_slots(packed) : 0;
-      offer(shared + pieces * piece_slots() + writing, blocks * slices);
+    const bool piece_fits = (own + piece) * bytes_ <= thread_scratch_bytes;
+
+    for (const bool weights_stay : {false, true}) {
+      trial_.weights_stay = weights_stay;
+      trial_.packs_in_task = false;
+      const bool holds_inputs = parts == 1 && (!weights_stay || blocks == 1);
+      const double slots = common + read * (holds_inputs ? real(trial_.groups) : pieces);
+      const double cold = misses(real(inputs + outputs) + (weights_stay ? parts * real(piece) : packed));
+      const double first = packed > cache_ ? streamed_byte_slots(packed) : 0;
+      const double again = (blocks - 1) * cold * (weights_stay ? streamed_byte_slots(0) : first);
+      const double streamed = (first + again) * packed * live * real(bytes_);
+      const double shared = slots + larger(streamed - 0.7 * products, 0) + 0.25 * streamed;
+      trial_.prefetches_weights = streamed > 0;
+      if (request_.purpose == job::packed) {
+        offer(shared, blocks * slices);
+        continue;
+      }
+      if (shares_fit) offer(shared + pieces * piece_slots() + 1.5 * first * packed * real(bytes_), blocks * slices);
+      if (!weights_stay || !piece_fits) continue;
+      trial_.packs_in_task = true;
+      trial_.prefetches_weights = spilled > 0;
+      const double packs = pieces * (parts == 1 ? 1 : blocks);
+      offer(slots + packs * piece_slots() + (2 * packs + pieces * blocks) * spilled * real(piece) + 1e4,
+            blocks * slices);
     }
-    if ((own + piece) * bytes_ > thread_scratch_bytes) return shares_fit;
-    trial_.packs_in_task = true;
-    trial_.prefetches_weights = misses > 0;
-    const double packs = pieces * (in.cut.parts == 1 ? 1 : blocks);
-    offer(common + products + (in.cut.parts == 1 && blocks == 1 ? held_reads : all_reads) + packs * piece_slots() +
-              misses * (packs + pieces * blocks) * real(piece * bytes_) * far_byte_slots + (packed > cache_ ? 0 : 1e4),
-          blocks * slices);
-    return true;
+    return request_.purpose == job::packed || shares_fit || piece_fits;
   }
 
   constexpr bool try_gradient(const costed_side& in, const costed_side& out, index_t most) {
@@ -276,8 +299,7 @@ class planner {
         min(1 + (shared_scratch_bytes + weights_ * bytes_) / (round_up(weights_, trial_.line) * bytes_), tiles_);
     const double tiles = real(tiles_);
     const double products = real(points_ * pieces * trial_.depth()) * out.live * row;
-    const bool large = tiles * products > large_pass_slots / 2;
-    const index_t tasks = large ? least_tasks : max(static_cast<index_t>(tiles * products / 200'000), 1);
+    const index_t tasks = tasks_for(1.5 * tiles * (products + real(pieces) * (in.slots + out.slots)));
     trial_.shares = min(ceil_div(tasks, pieces), most_shares);
     const double shares = real(trial_.shares);
 
@@ -290,9 +312,9 @@ class planner {
       fits = true;
       const double blocks = real(ceil_div(share, trial_.block)) * shares;
       const double passing = real(blocked + sums);
-      const double misses = passing > cache_ ? 1 : larger(2 * passing / cache_ - 1, 0);
+      const double moving = choose_fetching(trial_.in, in, passing) + choose_fetching(trial_.out, out, passing);
       const double per_piece = tiles * (in.slots + out.slots) + shares * (piece_slots() + 500) +
-                               blocks * misses * 2 * passing * real(bytes_) * far_byte_slots;
+                               blocks * (moving + misses(passing) * 2 * passing * real(bytes_) * far_byte_slots);
       const double merging = (shares - 1) * real(weights_ * bytes_) * 0.3;
       offer(products * (tiles + 5 * blocks) + real(pieces) * per_piece + merging, real(pieces) * shares);
       if (size >= share) break;
@@ -301,7 +323,8 @@ class planner {
   }
 
   constexpr void offer(double slots, double tasks) {
-    const double cost = is_large(slots) && tasks < real(least_tasks) ? slots * (3 - tasks / real(least_tasks)) : slots;
+    const double wanted = real(tasks_for(slots));
+    const double cost = tasks < wanted ? slots * (3 - 1.5 * tasks / wanted) : slots;
     if (cost >= best_.cost) return;
     best_ = trial_;
     best_.cost = cost;

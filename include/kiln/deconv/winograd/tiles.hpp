@@ -76,10 +76,7 @@ class tile_walk {
  private:
   static constexpr strides staged = s.stage;
 
-  /// How many cells of the tensor apart those of the stage lie.
-  static constexpr std::array<index_t, 3> gap{s.axes[0].pace / s.axes[0].stage_pace(),
-                                              s.axes[1].pace / s.axes[1].stage_pace(),
-                                              s.axes[2].pace / s.axes[2].stage_pace()};
+  static constexpr std::array<index_t, 3> gap{s.axes[0].gap(), s.axes[1].gap(), s.axes[2].gap()};
   static constexpr strides thinned = [] {
     strides result = tensor;
     for (int i = 0; i < 3; ++i) result.spatial[i] *= gap[i];
@@ -94,18 +91,17 @@ class tile_walk {
 
   /// The longest segment that starts at `tile`.
   KILN_DETAIL_INLINE static segment segment_at(const part& of, index_t tile, index_t end) {
-    segment g{{0, of.group * s.channels + of.channel, {}}, min(end - tile, p.tiles[2] - tile % p.tiles[2]), s.in_place};
+    segment g{p.first_cell(s, of, tile), min(end - tile, p.tiles[2] - tile % p.tiles[2]), s.in_place};
     index_t room = 0;
     KILN_DETAIL_UNROLL
     for (int i = 2; i >= 0; --i) {
       const side_axis& a = s.axes[i];
-      g.first.x[i] = tile % p.tiles[i] * shape.tile[i] * a.pace + a.origin + of.strip[i];
-      tile /= p.tiles[i];
+
       const index_t spare = a.size - g.first.x[i] - (a.window - 1) * a.pace - a.held;
       if (i == 2) room = spare;
       g.in_place = g.in_place && spare >= 0 && (i == 2 || g.first.x[i] >= 0);
     }
-    g.first.n = tile;
+
     constexpr index_t step = shape.tile[2] * s.axes[2].pace;
     if (g.in_place && g.first.x[2] < 0) {
       g.tiles = min(g.tiles, ceil_div(-g.first.x[2], step));

@@ -60,8 +60,8 @@ struct line_transform {
     } else if constexpr (factor == -1) {
       return values[addend] - values[value];
     } else if constexpr (factor < 0) {
-      return fma(broadcast<V>(-factor), V{-values[value].raw},
-                 values[addend]);  // Shares its constant with the opposite.
+      // Shares its constant with the opposite point. Compilers fuse one expression.
+      return {values[addend].raw - broadcast<V>(-factor).raw * values[value].raw};
     } else {
       return fma(broadcast<V>(factor), values[value], values[addend]);
     }
