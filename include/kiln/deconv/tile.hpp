@@ -96,8 +96,9 @@ struct tile_traits {
   KILN_DETAIL_INLINE static void prefetch_plane([[maybe_unused]] const typename Layer::operand* from) {
     if constexpr (plan.prefetches_planes) {
       constexpr index_t line = 64 / sizeof *from;
+      constexpr index_t length = span[2];
       KILN_DETAIL_UNROLL
-      for (index_t x = 0; x < span[2]; x += line) __builtin_prefetch(displaced(from, x + max(4 * line, 2 * span[2])));
+      for (index_t x = 0; x < length; x += line) __builtin_prefetch(displaced(from, x + max(4 * line, 2 * length)));
     }
   }
 
