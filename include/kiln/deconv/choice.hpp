@@ -14,17 +14,27 @@
 
 namespace kiln::detail::inline KILN_DETAIL_TARGET {
 
-/// The algorithms that an operator may use.
+/// Whether a layer is one product of matrices that is large enough to repay blocking, and has no output that no tap
+/// feeds.
+constexpr bool suits_blocked_product(const deconv_geometry& g) {
+  for (const deconv_axis& a : g.axes) {
+    if (a.before < 0 || a.before + a.out > a.in * a.stride) return false;
+  }
+  return winograd::windows_abut(g) && g.in_channels >= 32 && g.out_channels >= 16;
+}
+
+/// The algorithms that an operator may use. A blocked product is direct arithmetic, on the code of Winograd's.
 template <class Op>
 constexpr algorithm allowed_algorithm() {
   constexpr deconv_geometry g = deconv_access::geometry<Op>;
-  if (!floating_element<typename Op::src::element> || !allows_winograd(g)) return algorithm::direct;
-  if (Op::config.algorithm != algorithm::automatic) return Op::config.algorithm;
   // Without vectors, memory is often scarce and the packed weights must not grow. Few channels cannot repay the
   // transforms, and the error of a sum over very many would be too large.
   const bool suits = this_machine.vector_bytes > 0 && g.in_channels * g.out_channels >= 32 &&
                      saturating_volume(g.weights_extent()) / g.groups / min(g.in_channels, g.out_channels) <= 1 << 19;
-  return suits ? algorithm::automatic : algorithm::direct;
+  if (!floating_element<typename Op::src::element>) return algorithm::direct;
+  if (Op::config.algorithm == algorithm::direct) return algorithm::direct;
+  if (!allows_winograd(g)) return suits && suits_blocked_product(g) ? algorithm::automatic : algorithm::direct;
+  return suits || Op::config.algorithm == algorithm::winograd ? Op::config.algorithm : algorithm::direct;
 }
 
 template <class Op>
@@ -47,8 +57,8 @@ constexpr bool winograd_wins() {
   if constexpr (allowed_for<Op> != algorithm::automatic) {
     return allowed_for<Op> == algorithm::winograd;
   } else {
-    // The models are rough, and the direct form needs less memory, so it takes the close calls.
-    constexpr double bound = 0.92 * direct_slots<Op, Tensors, Job>();
+    // The models are rough, and the direct form is more accurate, so it takes the close calls.
+    constexpr double bound = (allows_winograd(Tensors::forward) ? 0.92 : 0.98) * direct_slots<Op, Tensors, Job>();
     if constexpr (Candidates::shapes.slots[0] < bound) return winograd::ranking<Candidates>::ranked.slots[0] < bound;
     return false;
   }

@@ -19,12 +19,12 @@ class gradient_kernel {
   /// `src` and `diff` are the group's first channel at the block's start. Adds to `sums`, or overwrites them if `first`
   /// is set. Calls `meanwhile()` before each tile.
   template <class F>
-  KILN_DETAIL_INLINE static void run(const T* src, const T* diff, index_t channels, index_t pixels, T* sums, bool first,
-                                     F& meanwhile) {
+  KILN_DETAIL_INLINE static void run(const T* src, const T* diff, index_t channels, const pixel_blocks::box& box,
+                                     T* sums, bool first, F& meanwhile) {
     for (index_t c = 0; c < channels; c += width) {
       for (index_t item = 0; item < items; item += rows) {
         meanwhile();
-        sum_tile(src + c, depthwise ? diff + c : diff, item, pixels, sums + c * channel_step, first);
+        sum_tile(src + c, displaced(diff, depthwise ? c : 0), item, box, sums + c * channel_step, first);
       }
     }
   }
@@ -68,9 +68,10 @@ class gradient_kernel {
   }();
 
   struct item_place {
-    index_t diff;   ///< Within a window.
-    index_t sum;    ///< Among the sums of one channel.
-    index_t lanes;  ///< How many of its lanes count.
+    index_t diff;                ///< Within a window.
+    index_t sum;                 ///< Among the sums of one channel.
+    index_t lanes;               ///< How many of its lanes count.
+    std::array<index_t, 3> tap;  ///< From the window's first cell.
   };
 
   KILN_DETAIL_INLINE static item_place place_of(index_t item) {
@@ -90,36 +91,108 @@ class gradient_kernel {
                     static_cast<index_t>(k % row) * step[2]}};
     if constexpr (item_lanes) {
       return {offset_of(diff_layout, at), tap * plan.slice_outputs + along,
-              min(run_taps * plan.slice_outputs - along, V::lanes)};
+              min(run_taps * plan.slice_outputs - along, V::lanes), at.x};
     }
-    return {offset_of(diff_layout, at), (along * taps + tap) * pitch, V::lanes};
+    return {offset_of(diff_layout, at), (along * taps + tap) * pitch, V::lanes, at.x};
   }
 
-  KILN_DETAIL_NOINLINE static void sum_tile(const T* src, const T* diff, index_t item, index_t pixels, T* sums,
-                                            bool first) {
-    const T* from[rows];
-    V tile[rows][columns];
-    KILN_DETAIL_UNROLL
-    for (int r = 0; r < rows; ++r) {
-      from[r] = concealed(diff + place_of(items % rows == 0 ? item + r : min(item + r, items - 1)).diff);
-      KILN_DETAIL_UNROLL
-      for (int c = 0; c < columns; ++c) tile[r][c] = V{};
-    }
+  /// The last tile may have too few items, and then repeats one.
+  KILN_DETAIL_INLINE static item_place place_of(index_t item, int row) {
+    return place_of(items % rows == 0 ? item + row : min(item + row, items - 1));
+  }
 
+  /// Adds the products of one pixel, whose window lies `at` beyond those of `from`.
+  template <int Rows>
+  KILN_DETAIL_INLINE static void multiply(V (&tile)[Rows][columns], const T* const* from, index_t at, const T* src) {
+    multiply_add<Rows, columns, depthwise>(
+        tile,
+        [&](int r, int c) KILN_DETAIL_LAMBDA_INLINE {
+          const T* const cell = plan.clips ? displaced(from[r], at) : from[r] + at;
+          if constexpr (depthwise) return load<V>(cell + c * V::lanes);
+          return item_lanes ? load<V>(cell) : broadcast<V>(*cell);
+        },
+        [&](int c)
+            KILN_DETAIL_LAMBDA_INLINE { return item_lanes ? broadcast<V>(src[c]) : load<V>(src + c * V::lanes); });
+  }
+
+  KILN_DETAIL_INLINE static void sum_whole(V (&tile)[rows][columns], const T* src, const T* diff, index_t item,
+                                           index_t pixels) {
+    const T* from[rows];
+    KILN_DETAIL_UNROLL
+    for (int r = 0; r < rows; ++r) from[r] = concealed(diff + place_of(item, r).diff);
     const index_t* window = windows.data();
     const index_t* const end = concealed(window + pixels);
-    do {
-      const index_t at = *window;
-      multiply_add<rows, columns, depthwise>(
-          tile,
-          [&](int r, int c) KILN_DETAIL_LAMBDA_INLINE {
-            if constexpr (depthwise) return load<V>(from[r] + at + c * V::lanes);
-            return item_lanes ? load<V>(from[r] + at) : broadcast<V>(from[r][at]);
-          },
-          [&](int c)
-              KILN_DETAIL_LAMBDA_INLINE { return item_lanes ? broadcast<V>(src[c]) : load<V>(src + c * V::lanes); });
+    if (window == end) __builtin_unreachable();
+#pragma GCC unroll 2
+    for (; window != end; ++window) {
+      multiply(tile, from, *window, src);
       src += src_pitch;
-    } while (++window != end);
+    }
+  }
+
+  /// The same where windows overhang. The pixels at a border are summed an item at a time.
+  KILN_DETAIL_INLINE static void sum_clipped(V (&tile)[rows][columns], const T* src, const T* diff, index_t item,
+                                             const pixel_blocks::box& box) {
+    constexpr auto axes = plan.axes;
+    constexpr index_t pitch = axes[2].pace * diff_layout.spatial[2];
+    const auto in_box = [&](interval positions, int axis) KILN_DETAIL_LAMBDA_INLINE {
+      return intersect({positions.begin - box.first.x[axis], positions.end - box.first.x[axis]}, {0, box.size.x[axis]});
+    };
+    index_t offsets[rows];
+    interval live[rows][3];
+    KILN_DETAIL_UNROLL
+    for (int r = 0; r < rows; ++r) {
+      const item_place place = place_of(item, r);
+      offsets[r] = place.diff;
+      KILN_DETAIL_UNROLL
+      for (int i = 0; i < 3; ++i)
+        live[r][i] = in_box(axes[i].reading_inside(axes[i].highest - axes[i].halo + place.tap[i]), i);
+    }
+    const interval inner[3] = {in_box(axes[0].inner_positions(), 0), in_box(axes[1].inner_positions(), 1),
+                               in_box(axes[2].inner_positions(), 2)};
+
+    const index_t count = box.size.n * box.size.x[0] * box.size.x[1];
+    for (index_t row = 0, n = 0, d = 0, h = 0; row < count; ++row, src += box.size.x[2] * src_pitch) {
+      const index_t start = offset_of(diff_layout, {n, 0, {d * axes[0].pace, h * axes[1].pace, 0}});
+      const interval whole = inner[0].holds(d) && inner[1].holds(h) && !inner[2].empty() ? inner[2] : interval{};
+      const T* from[rows];
+      KILN_DETAIL_UNROLL
+      for (int r = 0; r < rows; ++r) from[r] = concealed(displaced(diff, start + offsets[r]));
+      KILN_DETAIL_ROLLED
+      for (index_t x = whole.begin; x < whole.end; ++x) multiply(tile, from, concealed(x * pitch), src + x * src_pitch);
+
+      KILN_DETAIL_UNROLL
+      for (int r = 0; r < rows; ++r) {
+        if (!live[r][0].holds(d) || !live[r][1].holds(h)) continue;
+        V single[1][columns];
+        KILN_DETAIL_UNROLL
+        for (int c = 0; c < columns; ++c) single[0][c] = tile[r][c];
+        KILN_DETAIL_ROLLED
+        for (index_t x = live[r][2].begin; x < live[r][2].end; ++x) {
+          if (x == whole.begin && (x = whole.end) >= live[r][2].end) break;
+          multiply(single, from + r, x * pitch, src + x * src_pitch);
+        }
+        KILN_DETAIL_UNROLL
+        for (int c = 0; c < columns; ++c) tile[r][c] = single[0][c];
+      }
+      if (++h < box.size.x[1]) continue;
+      h = 0;
+      if (++d < box.size.x[0]) continue;
+      d = 0;
+      ++n;
+    }
+  }
+
+  KILN_DETAIL_NOINLINE static void sum_tile(const T* src, const T* diff, index_t item, const pixel_blocks::box& box,
+                                            T* sums, bool first) {
+    V tile[rows][columns];
+    KILN_DETAIL_UNROLL
+    for (int i = 0; i < rows * columns; ++i) tile[i / columns][i % columns] = V{};
+    if constexpr (plan.clips) {
+      sum_clipped(tile, src, diff, item, box);
+    } else {
+      sum_whole(tile, src, diff, item, pixel_blocks::pixels(box.size));
+    }
 
     item = concealed(item);  // Works the places out again, which is cheaper than keeping them through the loop.
     KILN_DETAIL_UNROLL

@@ -5,8 +5,8 @@
 // *share* of the blocks, and the shares are added in order, so the bits do not depend on who runs the tasks.
 #pragma once
 
+#include <kiln/deconv/cost.hpp>
 #include <kiln/deconv/pixel_blocks.hpp>
-#include <kiln/deconv/search.hpp>
 #include <kiln/deconv/stage.hpp>
 
 namespace kiln::detail {
@@ -37,6 +37,7 @@ struct gradient_plan {
   pixel_blocks blocks{};
   bool stages_src = true;  ///< Otherwise the kernel reads the tensor as it lies.
   bool stages_diff = true;
+  bool clips = false;       ///< Whether it does so although windows overhang diff_dst.
   bool prefetches = false;  ///< Whether a task fetches its next block while it sums one.
   double slots_per_sample = 1e300;
 
@@ -124,12 +125,19 @@ class gradient_planner {
     double tiles;
   };
 
-  [[nodiscard]] static constexpr work slice_work(const gradient_plan& p) {
+  [[nodiscard]] constexpr work slice_work(const gradient_plan& p) const {
     const double sums = real(p.rows * p.columns);
     const double loads = p.depthwise() ? sums + real(p.columns) : real(p.rows + p.columns);
     const double tiles = real(p.slice_tiles());
     const double unaligned = p.use == gradient_lanes::items ? real(p.rows) : 0;
-    return {tiles * (larger(larger(sums, loads + unaligned), 6) + 0.1 * loads + 0.5), tiles};
+    // A depthwise tile narrower than a cache line streams the rest of the line too.
+    const index_t vectors = p.depthwise()                    ? (p.width() < min(p.line, p.channels) ? p.rows : 0)
+                            : p.use == gradient_lanes::items ? p.rows
+                                                             : p.columns;
+    const double streamed = pixel_blocks::pixels(extent_) > 64
+                                ? target_.streamed_vector_slots() * (0.6 * real(vectors) + 0.3 * larger(loads - 6, 0))
+                                : 0;
+    return {tiles * (larger(larger(sums, loads + unaligned), 6) + 0.1 * loads + 0.5 + streamed), tiles};
   }
 
   [[nodiscard]] constexpr gradient_plan best_tile(gradient_lanes use) const {
@@ -191,7 +199,6 @@ class gradient_planner {
     const index_t cache = target_.level2_bytes() / bytes;
     const index_t sums = p.slice_sums();
     p.stages_src = !reads_src_in_place(p);
-    p.stages_diff = !reads_diff_in_place(p);
     p.shares = min(min(ceil_div(tasks, p.slices()), max(shared_bytes / bytes / sums / p.slices(), 1)), pixels);
 
     // With few tiles to a block, staging is much of the work, and is faster if the block stays in the first cache.
@@ -207,10 +214,13 @@ class gradient_planner {
     const index_t blocks = p.blocks.count(extent_.n);
     const work w = slice_work(p);
     const point diff = p.diff_stage().box();
+    const double staging = copy_slots(problem_.src, diff.c, diff);
+    const double in_place = 0.4 * staging + clipping_slots(p, w);
+    p.stages_diff = !can_read_diff(p) || in_place > staging;
+    p.clips = !p.stages_diff && overhangs(p);
     const double per_block =
         copy_slots(problem_.dst, p.slice_groups * p.slice_channels, p.blocks.block) * (p.stages_src ? 1 : 0.4) +
-        copy_slots(problem_.src, diff.c, diff) * (p.stages_diff ? 1 : 0.4) +
-        w.tiles * real(p.rows * (4 * p.columns + 8) + 30) + 200;
+        (p.stages_diff ? staging : in_place) + w.tiles * real(p.rows * (4 * p.columns + 8) + 30) + 200;
     const double per_share = real(sums) * (0.6 / real(p.shares) + (p.shares > 1 ? 0.5 : 0)) + 200;
     double slots = real(p.slices()) * (w.slots * real(pixels) + per_block * real(blocks) + per_share * real(p.shares));
 
@@ -221,10 +231,12 @@ class gradient_planner {
     return p;
   }
 
-  /// Whether a tensor's channels are adjacent, at a pitch that does not crowd a few sets of the cache.
-  [[nodiscard]] constexpr bool is_fit_to_read(const strides& s, index_t channels, index_t pace) const {
+  /// Whether a tensor's channels are adjacent, at a pitch that does not crowd a few sets of the cache with lines that
+  /// other tiles need too.
+  [[nodiscard]] constexpr bool is_fit_to_read(const gradient_plan& p, const strides& s, index_t channels,
+                                              index_t pace) const {
     return s.block == 1 && (s.channel == 1 || channels == 1) &&
-           s.spatial[2] * pace * problem_.element_bytes % 2048 != 0;
+           (s.spatial[2] * pace * problem_.element_bytes % 2048 != 0 || p.depthwise());
   }
 
   /// The kernel steps through src at one pitch, and reads whole tiles.
@@ -236,23 +248,43 @@ class gradient_planner {
       pitch *= extent_.x[i];
     }
     const bool repays_a_copy = s.spatial[2] * problem_.element_bytes % 1024 == 0 && p.item_registers() > 16 * p.rows;
-    return !problem_.converts_dst && is_fit_to_read(s, extent_.c, 1) && !repays_a_copy &&
+    return !problem_.converts_dst && is_fit_to_read(p, s, extent_.c, 1) && !repays_a_copy &&
            (extent_.n == 1 || s.sample == pitch) && p.channels % p.width() == 0;
   }
 
-  /// Every window must lie inside diff_dst, and every register of items be whole.
-  [[nodiscard]] constexpr bool reads_diff_in_place(const gradient_plan& p) const {
+  [[nodiscard]] static constexpr bool overhangs(const gradient_plan& p) {
+    for (const phased_axis& a : p.axes) {
+      if (!a.stays_inside(0, a.positions)) return true;
+    }
+    return false;
+  }
+
+  /// What a block costs more if the kernel minds the borders: a little for each row, and a lot for a pixel at one.
+  [[nodiscard]] constexpr double clipping_slots(const gradient_plan& p, const work& w) const {
+    if (!overhangs(p)) return 0;
+    double inside = 1;
+    double live = 1;
+    for (const phased_axis& a : p.axes) {
+      inside *= real(a.inner_positions().size()) / real(a.positions);
+      live *= cover(a, 1).taps / real(a.positions * a.taps);
+    }
+    const double pixels = real(pixel_blocks::pixels(p.blocks.block));
+    const double singly = w.tiles * real(p.rows) * larger(2 * real(p.columns), 5);
+    return pixels * (larger(live - inside, 0) * singly - (1 - inside) * w.slots) +
+           pixels / real(p.blocks.block.x[2]) * w.tiles * real(6 * p.rows + 10);
+  }
+
+  /// Every register of items must be whole, and one that holds several taps cannot be clipped.
+  [[nodiscard]] constexpr bool can_read_diff(const gradient_plan& p) const {
     const strides& s = problem_.src;
     const point extent = problem_.geometry.src_extent();
-    for (const phased_axis& a : p.axes) {
-      if (!a.stays_inside(0, a.positions)) return false;
-    }
+    if (p.run_taps() > 1 && overhangs(p)) return false;
     const bool runs_are_whole =
         p.run_taps() * p.slice_outputs % p.lanes == 0 && (p.run_taps() == 1 || s.spatial[2] == p.slice_outputs);
     const bool whole = p.depthwise()
                            ? p.channels % p.width() == 0
                            : p.outputs % p.slice_outputs == 0 && (p.use == gradient_lanes::channels || runs_are_whole);
-    return !problem_.converts_src && is_fit_to_read(s, extent.c, p.axes[2].pace) && whole;
+    return !problem_.converts_src && is_fit_to_read(p, s, extent.c, p.axes[2].pace) && whole;
   }
 
   /// The slots to stage `channels` of the pixels of `box`. Parts of cache lines cost as much as whole ones.

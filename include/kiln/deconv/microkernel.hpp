@@ -39,7 +39,7 @@ class microkernel : tile_traits<Layer> {
                       {at.x[0] * plan.axes[0].pace + f.d.input, at.x[1] * plan.axes[1].pace + f.h.input,
                        at.x[2] * plan.axes[2].pace + f.w.input}};
     const index_t start = src.shift + offset_of(source, first);
-    const W* const weights = panel + taps_before(plan.axes, f.d, f.h, f.w) * channels * width;
+    const W* const weights = panel + taps_before(plan.axes, f.d, f.h, f.w) * tap_rows * width;
 
     // One flat loop over segments and taps. Given a nest, compilers shuffle the sums between its levels, and spill.
     index_t c = 0;
@@ -52,7 +52,7 @@ class microkernel : tile_traits<Layer> {
       const index_t count = channels % segment == 0 ? segment : min(segment, channels - c);
       const index_t offset =
           start + distance_of(source, {0, c, {}}) - d * tap_stride[0] - h * tap_stride[1] - w * tap_stride[2];
-      const W* const row = weights + (((d * f.h.taps + h) * f.w.taps + w) * channels + c) * width;
+      const W* const row = weights + (((d * f.h.taps + h) * f.w.taps + w) * tap_rows + c) * width;
       if constexpr (Edge) {
         const point input{first.n,
                           first.c,
@@ -75,7 +75,7 @@ class microkernel : tile_traits<Layer> {
     const interval taps_h = live_taps<1>(f.h, at);
     const interval taps_w = live_taps<2>(f.w, at);
     constexpr index_t taps = plan.taps();
-    const W* const rows = panel + (taps * channels + taps_before(plan.axes, f.d, f.h, f.w)) * width;
+    const W* const rows = panel + (taps * tap_rows + taps_before(plan.axes, f.d, f.h, f.w)) * width;
     V total{};
     for (index_t d = taps_d.begin; d < taps_d.end; ++d) {
       for (index_t h = taps_h.begin; h < taps_h.end; ++h) {
@@ -97,6 +97,7 @@ class microkernel : tile_traits<Layer> {
  private:
   static constexpr bool depthwise = plan.use == lane_use::depthwise;
   static constexpr index_t channels = plan.in_channels;
+  static constexpr index_t tap_rows = plan.tap_rows();
 
   /// How far `ahead` moves for each input channel: one sweep of a block fetches the next sweep's weights.
   static constexpr index_t prefetch_step = plan.weights_stay ? ceil_div(width, plan.block_tiles()) : 0;
@@ -209,8 +210,9 @@ class microkernel : tile_traits<Layer> {
   KILN_DETAIL_INLINE static void multiply(sums& s, const Inputs& inputs, const W* weights, index_t count,
                                           const W*& ahead) {
     if constexpr (segment > 1) count = concealed(count);
-    index_t c = 0;
-    do {
+    if (count < 1) __builtin_unreachable();
+#pragma GCC unroll 2
+    for (index_t c = 0; c < count; ++c) {
       multiply_add<points, columns, depthwise, Layer::arithmetic>(
           s.at, [&](int p, int j) KILN_DETAIL_LAMBDA_INLINE { return inputs.get(p, j, c); },
           [&](int j) KILN_DETAIL_LAMBDA_INLINE { return weight(weights, j); });
@@ -222,7 +224,7 @@ class microkernel : tile_traits<Layer> {
         ahead = displaced(ahead, prefetch_step);
       }
       weights += width;
-    } while (++c < count);
+    }
   }
 
   /// The rounding error of a running sum in float grows with its length, so a long one is summed in parts.

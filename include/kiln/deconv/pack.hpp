@@ -56,23 +56,26 @@ class packer {
   template <class W>
   KILN_DETAIL_NOINLINE static constexpr void pack_part(const W* weights, T* to, index_t panel, index_t part) {
     const interval channels{part * part_channels, min((part + 1) * part_channels, plan.in_channels)};
+    for (index_t i = 0; tap_rows > plan.in_channels && part == 0 && i < taps * width; ++i)
+      to[row_at(i / width, plan.in_channels) * width + i % width] = T{};
     if constexpr (transposes) {
       if (!std::is_constant_evaluated()) return transpose_part(weights, to, panel, channels);
     }
     gather_part(weights, to, panel, channels);
     if constexpr (plan.sums_weights) {
-      if (part == 0) sum_channels(weights, to + taps * plan.in_channels * width, panel);
+      if (part == 0) sum_channels(weights, to + taps * tap_rows * width, panel);
     }
   }
 
  private:
   static constexpr index_t taps = plan.taps();
+  static constexpr index_t tap_rows = plan.tap_rows();
   static constexpr bool adjoint = Layer::is_adjoint;
 
   /// The row of a panel for a tap and an input channel. A tile that works by rows takes a row's taps together.
   KILN_DETAIL_INLINE static constexpr std::size_t row_at(std::size_t tap, std::size_t channel) {
     constexpr std::size_t together = plan.by_rows ? plan.axes[2].kernel : 1;
-    return (tap / together * plan.in_channels + channel) * together + tap % together;
+    return (tap / together * tap_rows + channel) * together + tap % together;
   }
 
   /// Whether the weights of each lane lie in runs, as plain ones do: all of them for an adjoint, and otherwise those of

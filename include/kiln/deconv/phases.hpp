@@ -54,6 +54,17 @@ struct phased_axis : deconv_axis {
     return {max(floor_div(input - in, step) + 1, 0), min(floor_div(input + reach(count) - 1, step) + 1, f.taps)};
   }
 
+  /// The positions whose input is real, where position 0 reads input `first`.
+  [[nodiscard]] KILN_DETAIL_INLINE constexpr interval reading_inside(index_t first) const {
+    return intersect({-floor_div(first, pace), -floor_div(first - in, pace)}, {0, positions});
+  }
+
+  /// Those for which that holds at every tap.
+  [[nodiscard]] KILN_DETAIL_INLINE constexpr interval inner_positions() const {
+    const interval both = intersect(reading_inside(highest - halo), reading_inside(highest));
+    return both.empty() ? interval{} : both;
+  }
+
   /// Whether every tap of `count` positions from `first` on reads a real input.
   [[nodiscard]] KILN_DETAIL_INLINE constexpr bool stays_inside(index_t first, index_t count) const {
     return first * pace + highest >= halo && first * pace + highest + reach(count) <= in;

@@ -35,6 +35,7 @@ struct deconv_plan : tiling {
   bool prefetches_dst = false;
   bool prefetches_planes = false;  ///< Whether a tile of pixels fetches the inputs of those after it.
   bool prefetches_tile = false;    ///< Whether a tile of channels fetches its own outputs.
+  bool prefetches_row = false;     ///< Whether it fetches those further along its row.
 
   [[nodiscard]] constexpr index_t blocks(int axis) const { return ceil_div(axes[axis].positions, block[axis]); }
   [[nodiscard]] constexpr index_t slices_per_group() const { return ceil_div(chunks(), slice_chunks); }
@@ -97,8 +98,16 @@ struct deconv_plan : tiling {
 
   [[nodiscard]] constexpr variant_summary summary() const {
     const char* const held = pixel_lanes() ? "pixels" : use == lane_use::depthwise ? "groups" : "output channels";
-    return {algorithm::direct, held,       point_count(), columns, fold(), {1, 1, 1},
-            block_positions(), stages_src, stages_dst};
+    return {algorithm::direct,
+            held,
+            point_count(),
+            columns,
+            fold(),
+            {1, 1, 1},
+            block_positions(),
+            stages_src,
+            stages_dst,
+            by_rows ? "by rows" : nullptr};
   }
 };
 
@@ -234,6 +243,8 @@ class task_planner {
                               plan_.in_channels > 8 && plan_.points[0] * plan_.points[1] == 1 && plan_.chunks() <= 2;
     plan_.prefetches_tile =
         large_dst && plan_.use == lane_use::outputs && !plan_.by_rows && !plan_.stages_dst && plan_.longest_sum() >= 16;
+    plan_.prefetches_row = large_dst && plan_.by_rows && !plan_.pixel_lanes() && !plan_.stages_dst && !looks_ahead &&
+                           target.vector_bytes > 0;
     plan_.prefetches_dst = looks_ahead && large_dst && !plan_.prefetches_tile;
   }
 

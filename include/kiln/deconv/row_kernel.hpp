@@ -159,7 +159,7 @@ class row_kernel : tile_traits<Layer> {
           }
         };
         for_each_part([](V& copy, const V& sum) KILN_DETAIL_LAMBDA_INLINE { copy = sum; });
-        multiply_add<count, taps * together, false, Layer::arithmetic>(
+        multiply_add<count, taps * together, false, Layer::arithmetic, true>(
             part, [&](int p, int /*column*/) KILN_DETAIL_LAMBDA_INLINE { return input(from, first + p, j, live); },
             [&](int c) KILN_DETAIL_LAMBDA_INLINE {
               return tile::weight(weights + (K + c / together) * width, j + c % together);
@@ -196,6 +196,13 @@ class row_kernel : tile_traits<Layer> {
     return total;
   }
 
+  /// Asks for the line that a later tile will write in place of column `j`, which lies at `to[offset]`.
+  KILN_DETAIL_INLINE static void prefetch_output(typename tile::target_pointer to, index_t offset, int j) {
+    constexpr index_t bytes = sizeof *address_of(to);
+    constexpr index_t ahead = max(1024 / bytes, tile::span[2] * ways * target.spatial[2]);
+    if (j * lanes * bytes % 64 == 0) __builtin_prefetch(displaced(address_of(to), offset + ahead), 1);
+  }
+
   /// Stores the phases of column `j` of point `p`.
   template <index_t X>
   KILN_DETAIL_INLINE static void store_point(typename tile::target_pointer to, const R* values, int p, int j) {
@@ -209,6 +216,8 @@ class row_kernel : tile_traits<Layer> {
         operands<Layer>::put_clipped(displaced(to, distance_of(target, tile::row_step(j))), first + m * lanes, woven[m],
                                      {0, outputs});
       } else if (first + m < outputs) {
+        if constexpr (plan.prefetches_row)
+          prefetch_output(to, distance_of(target, {0, j * lanes, {0, 0, first + m}}), j);
         operands<Layer>::put(to + distance_of(target, {0, j * lanes, {0, 0, first + m}}), values[m], {0, lanes_of(j)});
       }
     }

@@ -66,9 +66,16 @@ struct input_stage {
     return result;
   }
 
-  /// Where that box starts for the block at `first`.
+  /// Where the window of the position `first` starts, which may be outside the tensor.
+  [[nodiscard]] KILN_DETAIL_INLINE constexpr point first_cell(point first) const {
+    for (int i = 0; i < 3; ++i) first.x[i] = first.x[i] * axes[i].pace + axes[i].highest - axes[i].halo;
+    return first;
+  }
+
+  /// Where the box that is read starts, for the block at `first`.
   [[nodiscard]] KILN_DETAIL_INLINE constexpr point first_read(point first) const {
-    for (int i = 0; i < 3; ++i) first.x[i] = max(first.x[i] * axes[i].pace + axes[i].highest - axes[i].halo, 0);
+    first = first_cell(first);
+    for (int i = 0; i < 3; ++i) first.x[i] = max(first.x[i], 0);
     return first;
   }
 

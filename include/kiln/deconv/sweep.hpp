@@ -44,7 +44,7 @@ class sweep : tile_traits<Layer> {
         for_each_phase(box, at, [&]() KILN_DETAIL_LAMBDA_INLINE {
           const tile_phase f = phase_of(at);
           const index_t taps = taps_before(plan.axes, f.d, f.h, f.w) + f.d.taps * f.h.taps * f.w.taps;
-          ahead = o.panel(at) + taps * plan.in_channels * width;
+          ahead = o.panel(at) + taps * tap_rows * width;
           for_each_tile(box, at, compute);
         });
       });
@@ -59,6 +59,7 @@ class sweep : tile_traits<Layer> {
   static constexpr index_t chunk_channels = plan.chunk_channels();
   static constexpr index_t chunks = plan.chunks();
   static constexpr index_t panels = plan.panels();
+  static constexpr index_t tap_rows = plan.tap_rows();
   static constexpr index_t panel_size = plan.panel_size();
 
   /// Loops over `range`, which holds at most `Most` indices, so that a loop of one step vanishes.

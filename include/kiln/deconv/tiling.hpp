@@ -94,8 +94,15 @@ struct tiling {
   }
   [[nodiscard]] constexpr index_t chunks() const { return ceil_div(out_channels, chunk_channels()); }
   [[nodiscard]] constexpr index_t panels() const { return ceil_div(chunk_channels() * fold(), width()); }
+
+  /// The rows of a panel from one tap to the next. Packing writes all taps in turn, so a spare row keeps them from
+  /// falling in one set of the cache.
+  [[nodiscard]] constexpr index_t tap_rows() const {
+    const bool crowds = lanes > 1 && !by_rows && taps() > 4 && in_channels >= 32 && in_channels * width() % 256 == 0;
+    return in_channels + (crowds ? 1 : 0);
+  }
   [[nodiscard]] constexpr index_t panel_size() const {
-    return taps() * (in_channels + (sums_weights ? 1 : 0)) * width();
+    return taps() * (tap_rows() + (sums_weights ? 1 : 0)) * width();
   }
   [[nodiscard]] constexpr index_t packed_size() const { return groups * chunks() * panels() * panel_size(); }
 

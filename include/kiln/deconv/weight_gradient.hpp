@@ -139,8 +139,8 @@ class weight_gradient {
         const T* const diff = read_diff(a, box, outputs, scratch + diff_at, held);
         auto meanwhile = look_ahead(a, plan.blocks.at(b + 1, a.batch, channels).first, outputs.begin);
         for (index_t g = 0; g < s.groups.size(); ++g) {
-          gradient_kernel<Layer>::run(src + g * plan.channels, diff + g * plan.outputs, s.channels.size(),
-                                      pixel_blocks::pixels(box.size), sums + g * group_sums, b == first, meanwhile);
+          gradient_kernel<Layer>::run(src + g * plan.channels, displaced(diff, g * plan.outputs), s.channels.size(),
+                                      box, sums + g * group_sums, b == first, meanwhile);
         }
       }
       if (part == nullptr) {
@@ -169,7 +169,7 @@ class weight_gradient {
       input_stager<diff_stage, Layer::src_strides>::fill(a.diff_dst, first, box.size.n, outputs.size(), memory, held);
       return memory;
     } else {
-      return a.diff_dst + offset_of(Layer::src_strides, diff_stage.first_read(first));
+      return displaced(a.diff_dst, offset_of(Layer::src_strides, diff_stage.first_cell(first)));
     }
   }
 

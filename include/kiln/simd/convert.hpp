@@ -122,11 +122,11 @@ KILN_DETAIL_INLINE vec<std::uint16_t, N> to_half_bits(vec<float, N> v) {
     return {__builtin_bit_cast(std::uint16_t, E(v.raw))};
   } else {
     const auto bits = reinterpret_lanes<std::uint32_t>(v).raw;
-    const auto magnitude = reinterpret_lanes<std::int32_t>(words{bits & 0x7fffffff});
     if constexpr (std::is_same_v<E, bfloat16>) {
       // AVX-512's own instruction is of no use: it flushes subnormals.
       const auto rounded = bits + 0x7fff + (bits >> 16 & 1);
-      return convert_lanes<std::uint16_t>(words{(magnitude.raw > 0x7f800000 ? bits | 0x400000 : rounded) >> 16});
+      const vec<std::int32_t, N> nan{v.raw != v.raw};  // NOLINT(misc-redundant-expression)
+      return convert_lanes<std::uint16_t>(words{(rounded | reinterpret_lanes<std::uint32_t>(nan).raw) >> 16});
     } else {
       using R [[maybe_unused]] = vec<std::uint16_t, N>;
 #if defined(KILN_DETAIL_X86) && KILN_DETAIL_VECTOR_BYTES == 64
@@ -138,6 +138,7 @@ KILN_DETAIL_INLINE vec<std::uint16_t, N> to_half_bits(vec<float, N> v) {
 #elif defined(KILN_DETAIL_NEON)
       if constexpr (N == 4) return {vreinterpret_u16_f16(vcvt_f16_f32(v.raw))};
 #endif
+      const auto magnitude = reinterpret_lanes<std::int32_t>(words{bits & 0x7fffffff});
       // Floats from 0.5 on are as far apart as float16's subnormals, so this sum does the rounding.
       const vec<float, N> shifted{reinterpret_lanes<float>(magnitude).raw + 0.5F};
       const auto subnormal = reinterpret_lanes<std::uint32_t>(shifted).raw - 0x3f000000;

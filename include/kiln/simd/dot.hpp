@@ -58,4 +58,24 @@ KILN_DETAIL_INLINE V add_product(V input, V weight, V sum) {
   }
 }
 
+/// The same, in the sum's own register. Where several steps of a tile are unrolled, GCC would rather overwrite a factor
+/// that dies, and with 16 registers the moves that follow spill sums. In a loop of one step it does better unaided.
+template <product Product, class V>
+KILN_DETAIL_INLINE V add_product_in_place(V input, V weight, V sum) {
+#if defined(KILN_DETAIL_X86) && KILN_DETAIL_VECTOR_BYTES == 32 && defined(__FMA__) && !defined(__clang__)
+  if constexpr (Product == product::real && V::bytes >= 16) {
+    auto total = sum.raw;
+    const auto held = weight.raw;
+    const auto other = input.raw;
+    if constexpr (sizeof(typename V::element) == 4) {
+      asm("vfmadd231ps {%2, %1, %0|%0, %1, %2}" : "+x"(total) : "x"(held), "xm"(other));
+    } else {
+      asm("vfmadd231pd {%2, %1, %0|%0, %1, %2}" : "+x"(total) : "x"(held), "xm"(other));
+    }
+    return {total};
+  }
+#endif
+  return add_product<Product>(input, weight, sum);
+}
+
 }  // namespace kiln::detail::inline KILN_DETAIL_TARGET

@@ -10,14 +10,19 @@ namespace kiln::detail::inline KILN_DETAIL_TARGET {
 ///
 /// It holds the shorter side in registers while the longer passes through one, so beside the sums it needs
 /// min(Rows, Columns) + 1 registers, or 2 if `Elementwise` is set.
-template <int Rows, int Columns, bool Elementwise, product Product = product::real, class V, class Row, class Column>
+template <int Rows, int Columns, bool Elementwise, product Product = product::real, bool InPlace = false, class V,
+          class Row, class Column>
 KILN_DETAIL_INLINE void multiply_add(V (&sums)[Rows][Columns], Row row, Column column) {
+  const auto add = [](V input, V weight, V sum) KILN_DETAIL_LAMBDA_INLINE {
+    if constexpr (InPlace) return add_product_in_place<Product>(input, weight, sum);
+    return add_product<Product>(input, weight, sum);
+  };
   if constexpr (Elementwise || Columns == 1) {
     KILN_DETAIL_UNROLL
     for (int c = 0; c < Columns; ++c) {
       const V held = in_register(column(c));
       KILN_DETAIL_UNROLL
-      for (int r = 0; r < Rows; ++r) sums[r][c] = add_product<Product>(row(r, c), held, sums[r][c]);
+      for (int r = 0; r < Rows; ++r) sums[r][c] = add(row(r, c), held, sums[r][c]);
     }
   } else {
     constexpr bool holds_columns = Columns <= Rows;
@@ -33,7 +38,7 @@ KILN_DETAIL_INLINE void multiply_add(V (&sums)[Rows][Columns], Row row, Column c
       KILN_DETAIL_UNROLL
       for (int a = 0; a < shorter; ++a) {
         V& sum = sums[holds_columns ? b : a][holds_columns ? a : b];
-        sum = add_product<Product>(holds_columns ? passing : held[a], holds_columns ? held[a] : passing, sum);
+        sum = add(holds_columns ? passing : held[a], holds_columns ? held[a] : passing, sum);
       }
     }
   }

@@ -19,6 +19,20 @@ KILN_DETAIL_INLINE vec<float, N> from_quantized_bits(vec<std::uint8_t, N> bits, 
   return {convert_lanes<float>(vec<std::int32_t, N>{steps}).raw * q.scale};
 }
 
+/// The low byte of each lane.
+template <int N>
+KILN_DETAIL_INLINE vec<std::uint8_t, N> low_bytes(vec<std::int32_t, N> v) {
+#if defined(KILN_DETAIL_X86) && KILN_DETAIL_VECTOR_BYTES >= 32
+  if constexpr (N == 16) return convert_lanes<std::uint8_t>(v);  // It truncates.
+  if constexpr (N == 8) {
+    const __m256i halves = _mm256_shuffle_epi8(to_register(v), _mm256_set1_epi32(0x0c080400));
+    return from_register<vec<std::uint8_t, N>>(
+        _mm_unpacklo_epi32(_mm256_castsi256_si128(halves), _mm256_extracti128_si256(halves, 1)));
+  }
+#endif
+  return convert_lanes<std::uint8_t>(vec<std::int32_t, N>{v.raw & 0xff});
+}
+
 /// As quantized() does. It divides, as the reciprocal of a scale would tip exact ties to either side.
 template <class E, int N>
 KILN_DETAIL_INLINE vec<std::uint8_t, N> to_quantized_bits(vec<float, N> v, affine q) {
@@ -27,31 +41,29 @@ KILN_DETAIL_INLINE vec<std::uint8_t, N> to_quantized_bits(vec<float, N> v, affin
     bits.raw = static_cast<std::uint8_t>(quantized<E>(v.raw, q));
   } else {
 #if defined(KILN_DETAIL_XSIMD)
-    using V = vec<float, N>;
     using I = vec<std::int32_t, N>;
-    const int zero = q.zero_point - lowest_value<E>;
-    const auto low = broadcast<V>(static_cast<float>(-zero)).raw;
-    const auto high = broadcast<V>(static_cast<float>(255 - zero)).raw;
-    auto steps = v.raw / q.scale;
-    steps = steps == steps ? steps : V{}.raw;  // NOLINT(misc-redundant-expression): false for NaN.
+    const I zero = broadcast<I>(q.zero_point);
+    const auto low = static_cast<float>(lowest_value<E>) - convert_lanes<float>(zero).raw;
+    const auto high = low + 255.F;
+    const auto steps = v.raw / q.scale;
+    // A NaN passes both bounds, and becomes an integer whose low byte is 0.
     I rounded;
 #if defined(KILN_DETAIL_NEON)
-    rounded.raw = vcvtnq_s32_f32(vminq_f32(vmaxq_f32(steps, low), high));
+    rounded.raw = vcvtnq_s32_f32(vminq_f32(high, vmaxq_f32(low, steps)));
 #else
 #if KILN_DETAIL_VECTOR_BYTES == 64
     if constexpr (N == 16) {
-      const __m512 kept = _mm512_maskz_min_ps(0xffff, _mm512_maskz_max_ps(0xffff, steps, low), high);
+      const __m512 kept = _mm512_maskz_min_ps(0xffff, high, _mm512_maskz_max_ps(0xffff, low, steps));
       rounded = from_register<I>(_mm512_maskz_cvtps_epi32(0xffff, kept));
     }
 #endif
 #if KILN_DETAIL_VECTOR_BYTES >= 32
     if constexpr (N == 8)
-      rounded = from_register<I>(_mm256_cvtps_epi32(_mm256_min_ps(_mm256_max_ps(steps, low), high)));
+      rounded = from_register<I>(_mm256_cvtps_epi32(_mm256_min_ps(high, _mm256_max_ps(low, steps))));
 #endif
-    if constexpr (N == 4) rounded = from_register<I>(_mm_cvtps_epi32(_mm_min_ps(_mm_max_ps(steps, low), high)));
+    if constexpr (N == 4) rounded = from_register<I>(_mm_cvtps_epi32(_mm_min_ps(high, _mm_max_ps(low, steps))));
 #endif
-    bits = convert_lanes<std::uint8_t>(I{rounded.raw + zero});
-    bits.raw ^= sign_bit<E>;
+    bits = low_bytes(I{rounded.raw + zero.raw});
 #else
     for (int i = 0; i < N; ++i) bits.raw[i] = static_cast<std::uint8_t>(quantized<E>(v.raw[i], q));
 #endif

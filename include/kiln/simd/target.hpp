@@ -35,6 +35,10 @@ struct machine {
   /// the buffers that loads need, and costs more than it saves.
   [[nodiscard]] constexpr bool prefetches_to_level2() const { return vector_bytes == 64; }
 
+  /// What a kernel loses, in multiply-adds, on each vector that it must take from the second cache. The 32 registers of
+  /// other machines hold tiles that hide it.
+  [[nodiscard]] constexpr double streamed_vector_slots() const { return vector_bytes == 32 ? 0.8 : 0; }
+
   [[nodiscard]] constexpr int lanes(int element_bytes) const {
     return vector_bytes == 0 ? 1 : vector_bytes / element_bytes;
   }

@@ -68,7 +68,7 @@ constexpr side_axis input_axis(const deconv_axis& a, int tile, int taps) {
 
 constexpr side_axis output_axis(const deconv_axis& a, int tile, int taps) {
   side_axis result{a.out, a.stride, -(a.before % a.stride), a.stride, tile};
-  result.long_strips = taps > 1 ? a.kernel - (taps - 1) * a.stride : a.stride;
+  result.long_strips = taps > 1 ? min(a.kernel - (taps - 1) * a.stride, a.stride) : a.stride;
   if (result.long_strips < result.strips) result.idle_point = 0;
   return result;
 }

@@ -96,7 +96,7 @@ struct plan {
   [[nodiscard]] constexpr index_t stage_size() const { return round_up(max(in.stage.sample, out.stage.sample), line); }
 
   [[nodiscard]] constexpr variant_summary summary() const {
-    return {algorithm::winograd,
+    return {shape.points() > 1 ? algorithm::winograd : algorithm::direct,
             "output channels",
             rows,
             columns,
@@ -104,7 +104,8 @@ struct plan {
             {shape.tile[0], shape.tile[1], shape.tile[2]},
             block * shape.tile[0] * shape.tile[1] * shape.tile[2],
             !in.in_place,
-            !out.in_place};
+            !out.in_place,
+            shape.points() > 1 ? nullptr : "as one product"};
   }
 };
 

@@ -1,7 +1,7 @@
 // Choosing the sizes of a tile: those that are accurate enough, ranked by a rough count of their work.
 #pragma once
 
-#include <kiln/deconv/search.hpp>
+#include <kiln/deconv/cost.hpp>
 #include <kiln/deconv/winograd/form.hpp>
 #include <kiln/deconv/winograd/matrices.hpp>
 
@@ -63,7 +63,16 @@ constexpr axis_work work_along(const deconv_axis& a, int tile, int taps) {
           real(in.window * in.strips * out.strips - idle), real(in.strips), real(out.strips)};
 }
 
-/// At least one, if allows_winograd() holds for the layer or for the one that it is the adjoint of.
+/// Whether the windows abut on every axis, so that a layer and its adjoint are each one product of matrices.
+constexpr bool windows_abut(const deconv_geometry& g) {
+  for (const deconv_axis& a : g.axes) {
+    if (a.kernel != a.stride * a.pace || (a.kernel > 1 && a.dilation != 1)) return false;
+  }
+  return true;
+}
+
+/// At least one, if allows_winograd() holds for the layer or for the one that it is the adjoint of. If its windows
+/// abut, the one shape is a single point: nothing is transformed, and only the blocking of the product remains.
 constexpr ranked_shapes rank_shapes(const deconv_problem& problem, const machine& target, job purpose) {
   const deconv_geometry& g = problem.geometry;
   axis_work work[3][most_points] = {};
@@ -83,7 +92,8 @@ constexpr ranked_shapes rank_shapes(const deconv_problem& problem, const machine
   for (int d = 1; d <= largest[0]; ++d) {
     for (int h = 1; h <= largest[1]; ++h) {
       const axis_work outer = work[0][d] * work[1][h];
-      for (int w = d * h == 1 ? 2 : 1; w <= largest[2] && outer.growth * work[2][w].growth <= most_error_growth; ++w) {
+      for (int w = d * h == 1 && !windows_abut(g) ? 2 : 1;
+           w <= largest[2] && outer.growth * work[2][w].growth <= most_error_growth; ++w) {
         const axis_work all = outer * work[2][w];
         const tile_shape shape{{d, h, w}, {d > 1 ? taps[0] : 1, h > 1 ? taps[1] : 1, w > 1 ? taps[2] : 1}};
         const double values = all.in_strips * real(g.in_channels) + all.out_strips * real(g.out_channels);
