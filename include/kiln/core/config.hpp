@@ -102,3 +102,12 @@ namespace kiln {
 using index_t = std::ptrdiff_t;
 
 }  // namespace kiln
+
+// Unrolls the steps of a register tile, which gains most where another thread shares the core. Only GCC on x86 leaves
+// their loads in order. The others move them up, and spill sums.
+#define KILN_DETAIL_PRAGMA(text) _Pragma(#text)
+#if defined(KILN_DETAIL_X86) && !defined(__clang__)
+#define KILN_DETAIL_STEPS(count) KILN_DETAIL_PRAGMA(GCC unroll count)
+#else
+#define KILN_DETAIL_STEPS(count) KILN_DETAIL_ROLLED
+#endif

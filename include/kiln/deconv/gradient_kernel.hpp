@@ -123,7 +123,7 @@ class gradient_kernel {
     const index_t* window = windows.data();
     const index_t* const end = concealed(window + pixels);
     if (window == end) __builtin_unreachable();
-#pragma GCC unroll 2
+    KILN_DETAIL_STEPS(2)
     for (; window != end; ++window) {
       multiply(tile, from, *window, src);
       src += src_pitch;

@@ -211,7 +211,7 @@ class microkernel : tile_traits<Layer> {
                                           const W*& ahead) {
     if constexpr (segment > 1) count = concealed(count);
     if (count < 1) __builtin_unreachable();
-#pragma GCC unroll 2
+    KILN_DETAIL_STEPS(2)
     for (index_t c = 0; c < count; ++c) {
       multiply_add<points, columns, depthwise, Layer::arithmetic>(
           s.at, [&](int p, int j) KILN_DETAIL_LAMBDA_INLINE { return inputs.get(p, j, c); },

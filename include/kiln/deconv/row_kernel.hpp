@@ -164,7 +164,7 @@ class row_kernel : tile_traits<Layer> {
             [&](int c) KILN_DETAIL_LAMBDA_INLINE {
               return tile::weight(weights + (K + c / together) * width, j + c % together);
             });
-        for_each_part([](const V& copy, V& sum) KILN_DETAIL_LAMBDA_INLINE { sum = copy; });
+        for_each_part([](const V& copy, V& sum) KILN_DETAIL_LAMBDA_INLINE { sum = settled(copy); });
       }
     }
     if constexpr (K + taps < last.kernel) multiply<X, K + taps>(sums, src, weights);

@@ -40,7 +40,7 @@ class row_search {
       const bool readable = can_read(problem_, t);
       const double panels = real(t.groups * t.chunks() * src_.n);
       const index_t most = min(min(most_points, row_points), target_.registers / (last.stride * t.columns));
-      for (t.points[2] = most; t.points[2] >= max(most - 4, 1); --t.points[2]) {
+      for (t.points[2] = most; t.points[2] >= max(most - 6, 1); --t.points[2]) {
         for (const bool staged : {false, true}) {
           t.stages_src = staged;
           if ((!staged && !readable) || !fits(t)) continue;
@@ -74,7 +74,9 @@ class row_search {
   [[nodiscard]] constexpr bool fits(const tiling& t) const {
     const bool fused = target_.fused && problem_.arithmetic != product::pairs;
     const index_t sums = t.points[2] * t.axes[2].stride * t.columns;
-    if (sums + min(t.points[2], side(t)) + (fused ? 1 : 2) > target_.registers) return false;
+    // On Arm, the compiler loads the inputs of several points at once.
+    const index_t spare = target_.vector_bytes == 16 && target_.registers == 32 ? 8 : fused ? 1 : 2;
+    if (sums + min(t.points[2], side(t)) + spare > target_.registers) return false;
     const index_t segments = ceil_div(t.in_channels, t.segment(t.stages_src ? strides{} : problem_.src));
     const auto [head, tail] = t.border_tiles();
     return head + tail <= most_border_tiles && segments * t.axes[0].at(0).taps * t.axes[1].at(0).taps <= most_steps;

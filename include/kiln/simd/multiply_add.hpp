@@ -28,6 +28,7 @@ KILN_DETAIL_INLINE void multiply_add(V (&sums)[Rows][Columns], Row row, Column c
     constexpr bool holds_columns = Columns <= Rows;
     constexpr int shorter = holds_columns ? Columns : Rows;
     constexpr int longer = holds_columns ? Rows : Columns;
+    constexpr bool crowded = Rows * Columns + Rows + Columns > 30;
     V held[shorter];
     KILN_DETAIL_UNROLL
     for (int a = 0; a < shorter; ++a) held[a] = in_register(holds_columns ? column(a) : row(a, 0));
@@ -39,6 +40,7 @@ KILN_DETAIL_INLINE void multiply_add(V (&sums)[Rows][Columns], Row row, Column c
       for (int a = 0; a < shorter; ++a) {
         V& sum = sums[holds_columns ? b : a][holds_columns ? a : b];
         sum = add(holds_columns ? passing : held[a], holds_columns ? held[a] : passing, sum);
+        if (crowded && a + 1 == shorter && b % 2 == 1) sum = settled(sum);
       }
     }
   }

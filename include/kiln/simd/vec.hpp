@@ -162,6 +162,16 @@ KILN_DETAIL_INLINE vec<T, N> in_register(vec<T, N> v) {
   return {raw};
 }
 
+/// Makes a sum complete before any later load starts. On Arm, GCC would move up so many loads that sums spill.
+template <class T, int N>
+KILN_DETAIL_INLINE vec<T, N> settled(vec<T, N> v) {
+  typename vec<T, N>::raw_type raw = v.raw;
+#if defined(KILN_DETAIL_NEON)
+  if constexpr (vec<T, N>::bytes == 16) asm volatile("" : "+w"(raw) : : "memory");
+#endif
+  return {raw};
+}
+
 /// An index or pointer whose value the optimizer cannot follow. It then neither copies a loop for each trip count nor
 /// carries loads from one trip to the next, both of which push a full tile of sums out of its registers.
 template <class T>

@@ -48,8 +48,7 @@ class panel_product {
       V tile[Rows][Shape.columns] = {};
       const T* a = left;
       const T* b = right;
-      // Fewer instructions gain most where another thread shares the core. Unrolled by hand, GCC spills.
-#pragma GCC unroll 4
+      KILN_DETAIL_STEPS(4)
       for (index_t k = 0; k < depth; ++k) {
         multiply_add<Rows, Shape.columns, false>(
             tile, [&](int r, int /*c*/) KILN_DETAIL_LAMBDA_INLINE { return broadcast<V>(a[r * Shape.left_row]); },
