@@ -138,7 +138,9 @@ class candidates {
                 {.run = run,
                  .results = [result] { return std::vector<values>{onednn::to_values(result)}; },
                  .detail = descriptor.impl_info_str(),
-                 .allowed = allowed});
+                 .allowed = allowed,
+                 // On AVX2, some of its 8-bit kernels disagree with its own float ones.
+                 .may_err = pass == "forward_int8"});
   }
 
   [[nodiscard]] dnnl::deconvolution_forward::primitive_desc describe_forward(dnnl::prop_kind kind) const {

@@ -72,8 +72,14 @@ bool session::wants(const label& name) const {
 void session::add(const label& name, const candidate& entry) {
   if (!wants(name)) return;
   entry.run();
-  check(name, entry.results(), entry.allowed);
-  time(name, entry.run, entry.detail);
+  std::string detail = entry.detail;
+  try {
+    check(name, entry.results(), entry.allowed);
+  } catch (const std::runtime_error&) {
+    if (!entry.may_err) throw;
+    detail += " (wrong answer)";
+  }
+  time(name, entry.run, detail);
 }
 
 void session::add_limit(const std::string& pass, const work& least) {

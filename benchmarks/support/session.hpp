@@ -32,6 +32,7 @@ struct candidate {
   std::function<std::vector<values>()> results;  ///< The outputs of `run`, in an order that all candidates share.
   std::string detail = {};                       ///< The implementation that the library chose.
   tolerance allowed = {};
+  bool may_err = false;  ///< Whether a wrong answer is only noted in the detail. The time counts all the same.
 };
 
 /// The least that a pass must do.

@@ -34,7 +34,7 @@ inline std::string describe(const variant_summary& s, int axes) {
     for (int i = 3 - axes; i < 3; ++i)
       text.append(i == 3 - axes ? " " : "x").append(std::to_string(s.winograd_tile[i]));
   }
-  if (s.kernel != nullptr) text.append(" ").append(s.kernel);
+  if (*s.kernel != '\0') text.append(" ").append(s.kernel);
   text.append(", lanes hold ").append(s.lanes);
   if (s.fold > 1) text.append(", ").append(std::to_string(s.fold)).append(" phases at once");
   text.append(", tile ").append(std::to_string(s.rows)).append("x").append(std::to_string(s.columns));

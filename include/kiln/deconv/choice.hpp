@@ -110,9 +110,10 @@ class forward_choice {
   using plain_candidates = winograd::candidates<Tensors, winograd::job::plain,
                                                 packed::packed_size * index_t{sizeof(typename packed::packed_element)}>;
 
-  /// Plain weights take the algorithm and tile of a chosen variant. By default they take whatever suits them best.
+  /// Plain weights give the bits of packed ones, unless those use Winograd. Then they take the tile of a chosen
+  /// variant, and by default whatever suits them best.
   static constexpr auto choose_plain() {
-    if constexpr (!uses_winograd) {
+    if constexpr (packed::summary.algorithm == algorithm::direct) {
       return std::type_identity<packed>{};
     } else if constexpr (variant > 0) {
       using layer = winograd_layer<plain_candidates<tensors>, rank, packed_candidates>;

@@ -54,7 +54,7 @@ struct variant_summary {
   index_t task_positions;
   bool stages_src;
   bool stages_dst;
-  const char* kernel = nullptr;  ///< If it is not the usual one of its algorithm.
+  const char* kernel = "";  ///< Empty for the usual one of its algorithm.
 };
 
 }  // namespace kiln::detail

@@ -98,16 +98,8 @@ struct deconv_plan : tiling {
 
   [[nodiscard]] constexpr variant_summary summary() const {
     const char* const held = pixel_lanes() ? "pixels" : use == lane_use::depthwise ? "groups" : "output channels";
-    return {algorithm::direct,
-            held,
-            point_count(),
-            columns,
-            fold(),
-            {1, 1, 1},
-            block_positions(),
-            stages_src,
-            stages_dst,
-            by_rows ? "by rows" : nullptr};
+    return {algorithm::direct, held,       point_count(),           columns, fold(), {1, 1, 1}, block_positions(),
+            stages_src,        stages_dst, by_rows ? "by rows" : ""};
   }
 };
 

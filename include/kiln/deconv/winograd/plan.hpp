@@ -105,7 +105,7 @@ struct plan {
             block * shape.tile[0] * shape.tile[1] * shape.tile[2],
             !in.in_place,
             !out.in_place,
-            shape.points() > 1 ? nullptr : "as one product"};
+            shape.points() > 1 ? "" : "as one product"};
   }
 };
 
