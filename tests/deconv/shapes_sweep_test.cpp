@@ -45,7 +45,9 @@ using layers = std::tuple<
     deconv<spec<float, first, 1, 700, 5, 4>, deconv_config{.out_channels = 100, .kernel = 4, .stride = 2, .padding = 1},
            float, kiln::blocked<8>>,
     // Another element type and layout on the way out.
-    deconv<spec<float, first, 1, 4, 7, 20>, deconv_config{.out_channels = 3, .kernel = 4, .stride = 2}, double, last>>;
+    deconv<spec<float, first, 1, 4, 7, 20>, deconv_config{.out_channels = 3, .kernel = 4, .stride = 2}, double, last>,
+    // A 16-bit input that backward_weights could otherwise read as it lies.
+    deconv<spec<kiln::float16, last, 1, 64, 40>, deconv_config{.out_channels = 4, .kernel = 5}>>;
 
 }  // namespace
 
@@ -57,7 +59,7 @@ TEST_CASE("chosen layers match the reference") {
 }
 
 TEST_CASE("the gradients of chosen layers match the reference") {
-  static constexpr std::array chosen{0, 1, 3, 4, 7, 8, 11};
+  static constexpr std::array chosen{0, 1, 3, 4, 7, 8, 11, 13};
   test::for_share_of<chosen.size()>([]<int I>() {
     INFO("layer " << chosen[I]);
     test::check_gradients<std::tuple_element_t<chosen[I], layers>>(I, 5);

@@ -248,7 +248,7 @@ class gradient_planner {
       pitch *= extent_.x[i];
     }
     const bool repays_a_copy = s.spatial[2] * problem_.element_bytes % 1024 == 0 && p.item_registers() > 16 * p.rows;
-    return !problem_.converts_dst && is_fit_to_read(p, s, extent_.c, 1) && !repays_a_copy &&
+    return !problem_.narrow_dst && is_fit_to_read(p, s, extent_.c, 1) && !repays_a_copy &&
            (extent_.n == 1 || s.sample == pitch) && p.channels % p.width() == 0;
   }
 

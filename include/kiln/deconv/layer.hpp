@@ -39,6 +39,7 @@ struct layer_tensors {
       .element_bytes = sizeof(compute),
       .converts_src = !std::is_same_v<src_element, compute>,
       .converts_dst = !std::is_same_v<compute_t<dst_element>, compute>,
+      .narrow_dst = !std::is_same_v<dst_element, compute>,
       .quantized = quantized,
       .arithmetic = arithmetic,
   });

@@ -21,6 +21,7 @@ struct deconv_problem {
   int element_bytes = 4;  ///< Of the compute type.
   bool converts_src = false;
   bool converts_dst = false;  ///< Whether a store cannot do so in registers.
+  bool narrow_dst = false;    ///< Whether its element is not the compute type at all.
   bool quantized = false;
   product arithmetic = product::real;  ///< The geometry counts input channels in the lanes that this multiplies.
   std::array<int, 3> order{0, 1, 2};   ///< Which of the user's axes each axis here is.
