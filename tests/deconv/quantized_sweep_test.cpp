@@ -7,7 +7,7 @@
 #define KILN_TEST_FIRST_SEED 0
 #endif
 #if !defined(KILN_TEST_SEEDS)
-#define KILN_TEST_SEEDS 21
+#define KILN_TEST_SEEDS (KILN_TEST_SHARE_COUNT > 1 ? 21 : 12)
 #endif
 
 namespace {

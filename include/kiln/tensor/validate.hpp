@@ -79,6 +79,8 @@ KILN_DETAIL_INLINE constexpr errc fault_of(const View& v) {
   using spec = spec_of<View>;
   if (is_dynamic<spec> && !is_valid_batch<spec>(v.batch())) return errc::invalid_argument;
   if (v.size() != spec::size(v.batch())) return errc::size_mismatch;
+  // GCC cannot compare the address of a temporary with null at compile time.
+  if (std::is_constant_evaluated() && !__builtin_constant_p(v.data() == nullptr)) return errc::ok;
   return v.data() == nullptr && v.size() > 0 ? errc::null_pointer : errc::ok;
 }
 
