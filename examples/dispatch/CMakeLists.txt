@@ -9,7 +9,7 @@ target_compile_options(dispatch_baseline INTERFACE -march=x86-64 $<$<CONFIG:>:-O
                                                    $<$<BOOL:${KILN_WERROR}>:-Werror>)
 
 set(flags_avx2 -mavx2 -mfma -mf16c)
-set(flags_avx512 ${flags_avx2} -mavx512f -mavx512vl -mavx512bw -mavx512dq)
+set(flags_avx512 ${flags_avx2} -mavx512f -mavx512cd -mavx512vl -mavx512bw -mavx512dq)
 set(objects "")
 foreach(unit avx512 avx2 sse2 main)
   if(unit STREQUAL "main")

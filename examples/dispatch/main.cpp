@@ -19,8 +19,9 @@ bool has_f16c() {  // Clang 14's __builtin_cpu_supports does not know it.
 /// Asks for every feature in the units' flags. The built-in also asks whether the system saves the wider registers.
 const layer::kernel& choose() {
   if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma") || !has_f16c()) return layer::sse2;
-  const bool avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") &&
-                      __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq");
+  const bool avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512cd") &&
+                      __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw") &&
+                      __builtin_cpu_supports("avx512dq");
   return avx512 ? layer::avx512 : layer::avx2;
 }
 

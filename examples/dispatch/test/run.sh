@@ -10,7 +10,7 @@ example=$(CDPATH='' cd -- "$(dirname -- "${BASH_SOURCE[0]}")/.." && pwd)
 }
 cxx=("$@" -std=c++20 -Wall -Wextra -Wpedantic -Werror "-I$example/../../include")
 avx2=(-mavx2 -mfma -mf16c)
-avx512=("${avx2[@]}" -mavx512f -mavx512vl -mavx512bw -mavx512dq)
+avx512=("${avx2[@]}" -mavx512f -mavx512cd -mavx512vl -mavx512bw -mavx512dq)
 check=$example/check_units.py
 work=$(mktemp -d)
 trap 'rm -rf -- "$work"' EXIT

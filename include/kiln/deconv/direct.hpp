@@ -196,8 +196,9 @@ class direct_pass {
   KILN_DETAIL_INLINE static const T* scales_by_column(const requantization& q, index_t first, index_t count,
                                                       T* columns) {
     using V = vec<T>;
-    const V largest = broadcast<V>(std::numeric_limits<T>::max());  // An infinite scale would turn a sum of 0 into NaN.
-    for (index_t o = 0; o < count; o += V::lanes) {
+    constexpr T bound = std::numeric_limits<T>::max();  // An infinite scale would turn a sum of 0 into NaN.
+    const V largest = broadcast<V>(bound);
+    for (index_t o = 0; o < count; o += V::lanes) {  // NOLINT(bugprone-infinite-loop): it misreads the template.
       const index_t lanes = min(count - o, V::lanes);
       const T* const given = q.weight_scales.data;
       const V scale = broadcast<V>(q.src.scale) *

@@ -194,8 +194,8 @@ struct deconv {
   static status fold_batch_norm(const fold_arguments& a, Executor&& /*unused*/ = {}) {
     using detail::input, detail::output;
     static_assert(!quantized, "kiln: fold_batch_norm needs floating-point weights; fold first, and then quantize");
-    if (!(a.epsilon >= 0 && a.epsilon <= std::numeric_limits<double>::max()))
-      return {errc::invalid_argument, "epsilon"};
+    constexpr double largest = std::numeric_limits<double>::max();
+    if (!(a.epsilon >= 0 && a.epsilon <= largest)) return {errc::invalid_argument, "epsilon"};
     const status s = detail::validate(input("weights", a.weights), input("bias", a.bias), input("mean", a.mean),
                                       input("variance", a.variance), input("scale", a.scale), input("shift", a.shift),
                                       output("folded_weights", a.folded_weights), output("folded_bias", a.folded_bias));

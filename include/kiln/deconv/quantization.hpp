@@ -69,7 +69,7 @@ inline namespace KILN_DETAIL_TARGET {
 
 template <class DstElement>
 KILN_DETAIL_INLINE requantization requantization_of(const quantization_arguments<DstElement>& q) {
-  requantization result{{q.src.scale, q.src.zero_point}, q.weight_scales, {}};
+  requantization result{{q.src.scale, q.src.zero_point}, q.weight_scales, {1, 0}};
   if constexpr (quantized_element<DstElement>) result.dst = {q.dst.scale, q.dst.zero_point};
   return result;
 }
