@@ -63,7 +63,7 @@ KILN_DETAIL_INLINE constexpr E quantized(Real x, affine q) {
 template <class E>
 struct affine_pointer {
   E* data;
-  affine map;
+  affine map{1, 0};  // Spelled out, so that no unit emits a constructor that other instruction sets would share.
 
   KILN_DETAIL_INLINE constexpr affine_pointer operator+(index_t offset) const { return {data + offset, map}; }
 };
