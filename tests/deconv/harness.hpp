@@ -35,10 +35,13 @@ class deconv_harness {
   }
 
   /// Leaves the result in `dst`, and calls `check()` on that of plain weights and on that of packed ones. The bits must
-  /// not depend on the threads. Only with Winograd may they depend on the kind of weights.
+  /// not depend on the threads. Nor may they depend on the kind of weights, where one algorithm serves both.
   template <class Check = void (*)()>
   void run(Check check = [] {}) {
-    constexpr bool direct = Op::algorithm == kiln::algorithm::direct;
+    using choice = kiln::detail::forward_choice<Op>;
+    constexpr bool direct =
+        Op::algorithm == kiln::algorithm::direct && std::is_base_of_v<typename choice::packed, typename choice::plain>;
+    static_assert(direct || Op::config.algorithm != kiln::algorithm::direct);
     run<kiln::pass::forward>(weights.view(), 1);
     check();
     std::vector<std::byte> first = dst.bits();

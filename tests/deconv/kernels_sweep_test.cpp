@@ -33,6 +33,41 @@ using overhanging = std::tuple<
     deconv<spec<double, last, 1, 16, 5, 40, 2>,
            deconv_config{.out_channels = 16, .kernel = 3, .stride = {2, 1, 1}, .padding = 1, .groups = 16}>>;
 
+/// Small maps, whose items fill whole vectors on every target.
+using small_maps = std::tuple<
+    deconv<spec<float, last, 2, 70, 3, 4>,
+           deconv_config{.out_channels = 21, .kernel = 4, .stride = 2, .padding = 1, .activation = kiln::relu}>,
+    deconv<spec<float, test::halo, 1, 133, 1>,
+           deconv_config{.out_channels = 80, .kernel = 15, .stride = 8, .accumulate = true}, float, first>,
+    deconv<spec<double, kiln::blocked<8>, 3, 37, 2, 1, 3>, deconv_config{.out_channels = 4,
+                                                                         .kernel = {2, 2, 3},
+                                                                         .stride = {3, 1, 2},
+                                                                         .padding = {0, 0, 2},
+                                                                         .output_padding = {2, 0, 1},
+                                                                         .dilation = {1, 2, 2}}>>;
+
+/// Rows whose taps overlap: in groups, with channels that fill no vector, and without a stride.
+using long_taps = std::tuple<
+    deconv<spec<float, last, 2, 32, 41>,
+           deconv_config{.out_channels = 32, .kernel = 12, .stride = 2, .padding = 3, .groups = 32}>,
+    deconv<spec<float, last, dynamic, 6, 3, 33>,
+           deconv_config{.out_channels = 14, .kernel = {2, 5}, .stride = {1, 2}, .padding = {0, 2}, .groups = 2}>,
+    deconv<spec<double, last, 1, 8, 9, 20>,
+           deconv_config{.out_channels = 8, .kernel = 3, .padding = 1, .groups = 8, .dilation = {3, 1}}>>;
+
+/// The best tile of channels that works by rows, made to hold its taps.
+template <class Op>
+struct holding_layer : detail::forward_tensors<Op> {
+  static constexpr detail::deconv_plan plan = [] {
+    constexpr auto& ranked = detail::direct_tilings<detail::forward_tensors<Op>>;
+    int rank = 0;
+    while (!ranked.entries[rank].tile.by_rows || ranked.entries[rank].tile.pixel_lanes()) ++rank;
+    detail::deconv_plan result = make_plan(holding_layer::problem, detail::this_machine, ranked, rank);
+    result.holds_taps = true;
+    return result;
+  }();
+};
+
 template <class Op>
 struct clipping_layer : detail::adjoint_tensors<Op> {
   static constexpr detail::gradient_plan plan = [] {
@@ -85,6 +120,35 @@ void check_passes(int seed) {
   }
 }
 
+/// Runs `Pass` in place of the operator's own forward with plain weights.
+template <class Op, class Pass>
+void check_forward(int seed) {
+  using element = typename Op::src::element;
+  const test::values x = test::random_values<element>(test::dims_of<typename Op::src>(3), seed);
+  const test::values w = test::random_values<element>(test::dims_of<typename Op::weights>(), seed + 1);
+  const test::values b = test::random_values<float>(test::dims_of<typename Op::bias>(), seed + 2);
+  test::values wanted = test::reference_deconv(x, w, &b, Op::config, Op::src::axes);
+  const test::values old = test::random_values<element>(wanted.dims, seed + 3);
+  for (std::size_t i = 0; Op::config.accumulate && i < old.data.size(); ++i) wanted.data[i] += old.data[i];
+  const double allowed = test::accuracy<element> * wanted.largest();
+  for (double& y : wanted.data) y = test::activated(y, Op::config.activation);
+
+  for (const auto side : {test::guarded_bytes::guard::after, test::guarded_bytes::guard::before}) {
+    test::buffer<typename Op::src> src(x, side);
+    test::buffer<typename Op::weights> weights(w, side);
+    test::buffer<typename Op::bias> bias(b, side);
+    test::buffer<typename Op::dst> dst(x.dims[0], side);
+    test::reversed_threads threads{2};
+    dst.poison();
+    if (Op::config.accumulate) dst.assign(old);
+    detail::scratch_space scratch({}, Pass::plain_need, threads.threads());
+    test::require_ok(scratch.acquire());
+    Pass::pack_and_run({src.view().data(), bias.view().data(), dst.view().data(), x.dims[0]}, weights.view().data(),
+                       scratch, threads);
+    test::require_no_fault(dst.fault(wanted, allowed));
+  }
+}
+
 template <class Op>
 constexpr bool runs_product() {
   constexpr const char* kernel = detail::forward_choice<Op>::packed::summary.kernel;
@@ -106,6 +170,21 @@ TEST_CASE("the blocked product and clipped windows match the reference") {
     } else {
       using Op = std::tuple_element_t<I - product_count, overhanging>;
       check_passes<Op, detail::weight_gradient<clipping_layer<Op>>>(I);
+    }
+  });
+}
+
+TEST_CASE("the unfolded form and held taps match the reference") {
+  constexpr int map_count = std::tuple_size_v<small_maps>;
+  test::for_share_of<map_count + std::tuple_size_v<long_taps>>([]<int I>() {
+    INFO("layer " << I);
+    if constexpr (I < map_count) {
+      using Op = std::tuple_element_t<I, small_maps>;
+      check_forward<Op, detail::unfolded::forward<Op>>(I);
+      check_passes<Op, detail::unfolded::backward_weights<Op>, detail::unfolded::backward_data<Op>>(I);
+    } else {
+      using Op = std::tuple_element_t<I - map_count, long_taps>;
+      check_forward<Op, detail::direct_pass<holding_layer<Op>>>(I);
     }
   });
 }

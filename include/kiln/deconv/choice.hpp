@@ -1,11 +1,13 @@
 // Which algorithm runs each pass of an operator.
 //
-// Winograd runs a pass if its plan costs less than the direct one. Of the direct form, that reads only the `slots` of
-// the best of `direct_tilings`, and the `slots_per_sample` of the gradient's plan.
+// The unfolded form, and after it Winograd, runs a pass if its plan costs less than the direct one. Of the direct form,
+// that reads only the `slots` of the best of `direct_tilings`, and the `slots_per_sample` of the gradient's plan.
 #pragma once
 
 #include <kiln/deconv/direct.hpp>
 #include <kiln/deconv/layer.hpp>
+#include <kiln/deconv/unfolded/backward.hpp>
+#include <kiln/deconv/unfolded/forward.hpp>
 #include <kiln/deconv/weight_gradient.hpp>
 #include <kiln/deconv/winograd/convolution.hpp>
 #include <kiln/deconv/winograd/gradient.hpp>
@@ -64,6 +66,17 @@ constexpr bool winograd_wins() {
   }
 }
 
+/// Whether the unfolded form runs a pass that takes or gives plain weights.
+template <class Op, template <class> class Pass, class Tensors, winograd::job Job>
+constexpr bool unfolded_wins() {
+  using element = typename Op::src::element;
+  if constexpr (std::is_floating_point_v<element> && Op::config.algorithm == algorithm::automatic &&
+                unfolded::can_unfold(Tensors::forward, this_machine, sizeof(element))) {
+    return Pass<Op>::slots < direct_slots<Op, Tensors, Job>();
+  }
+  return false;
+}
+
 template <class Candidates, int Rank = 0, class Shapes = Candidates>
 using winograd_layer = winograd::layer<Candidates, winograd::ranking<Shapes>::template shape_at<Rank>>;
 
@@ -110,10 +123,11 @@ class forward_choice {
   using plain_candidates = winograd::candidates<Tensors, winograd::job::plain,
                                                 packed::packed_size * index_t{sizeof(typename packed::packed_element)}>;
 
-  /// Plain weights give the bits of packed ones, unless those use Winograd. Then they take the tile of a chosen
-  /// variant, and by default whatever suits them best.
+  /// Plain weights take the tile of a chosen variant, and by default whatever suits them best.
   static constexpr auto choose_plain() {
-    if constexpr (packed::summary.algorithm == algorithm::direct) {
+    if constexpr (variant == 0 && unfolded_wins<Op, unfolded::forward, tensors, winograd::job::plain>()) {
+      return std::type_identity<unfolded::forward<Op>>{};
+    } else if constexpr (packed::summary.algorithm == algorithm::direct) {
       return std::type_identity<packed>{};
     } else if constexpr (variant > 0) {
       using layer = winograd_layer<plain_candidates<tensors>, rank, packed_candidates>;
@@ -132,7 +146,9 @@ class forward_choice {
 template <class Op>
 constexpr auto choose_backward_data() {
   using tensors = adjoint_tensors<Op>;
-  if constexpr (allowed_for<Op> == algorithm::direct) {
+  if constexpr (unfolded_wins<Op, unfolded::backward_data, tensors, winograd::job::plain>()) {
+    return std::type_identity<unfolded::backward_data<Op>>{};
+  } else if constexpr (allowed_for<Op> == algorithm::direct) {
     return std::type_identity<direct_pass<direct_layer<tensors, 0>>>{};
   } else {
     using candidates = typename forward_choice<Op>::template plain_candidates<tensors>;
@@ -150,7 +166,9 @@ using backward_data_pass = typename decltype(choose_backward_data<Op>())::type;
 template <class Op>
 constexpr auto choose_backward_weights() {
   using candidates = winograd::candidates<forward_tensors<Op>, winograd::job::gradient>;
-  if constexpr (winograd_wins<Op, forward_tensors<Op>, winograd::job::gradient, candidates>()) {
+  if constexpr (unfolded_wins<Op, unfolded::backward_weights, forward_tensors<Op>, winograd::job::gradient>()) {
+    return std::type_identity<unfolded::backward_weights<Op>>{};
+  } else if constexpr (winograd_wins<Op, forward_tensors<Op>, winograd::job::gradient, candidates>()) {
     return std::type_identity<winograd::gradient<winograd_layer<candidates>>>{};
   } else {
     return std::type_identity<weight_gradient<gradient_layer<Op>>>{};

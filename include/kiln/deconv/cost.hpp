@@ -17,6 +17,9 @@ inline constexpr index_t least_tasks = 64;
 
 inline constexpr int most_points = 14;
 
+/// How many lines are prefetched at once. Many more would fill the processor's buffers, and stall it.
+inline constexpr index_t burst_lines = 8;
+
 /// A sum in float of more terms than this is formed in parts.
 inline constexpr index_t longest_plain_sum = 8192;
 
@@ -78,12 +81,26 @@ constexpr double streaming_factor(const tiling& t, const machine& target) {
   return streams ? 1 + 0.3 * target.streamed_vector_slots() : 1;
 }
 
-/// Whether the planes that a tile of pixels reads fall in too few sets of a first cache of 8 ways of 4 KiB, or are so
-/// many that they leave it between one chunk and the next.
+/// How many sets of a first cache of 8 ways of 4 KiB hold lines that lie `pitch` bytes apart.
+constexpr index_t cache_sets(index_t pitch) { return 4096 / max(std::gcd(pitch, index_t{4096}), 64); }
+
+/// The multiply-adds that a tile of pixels does with each vector of inputs that it reads from a row.
+constexpr index_t uses_of_a_row(const tiling& t) {
+  return t.columns * (t.by_rows ? t.axes[2].kernel : t.axes[2].at(0).taps);
+}
+
+/// Whether a tile of pixels waits for its planes: they fall in too few sets of the first cache, or are
+/// so many that they leave it between one chunk and the next. The second cache keeps up with a tile that reads whole
+/// lines and makes much of each.
 constexpr bool planes_thrash(const deconv_problem& p, const tiling& t) {
   const index_t pitch = p.src.channel * p.element_bytes;
-  const index_t sets = 4096 / max(std::gcd(pitch, index_t{4096}), 64);
-  return min(t.in_channels, 64) > 8 * sets || (t.in_channels > 16 && t.chunks() > 2 && pitch > 256);
+  if (t.lanes * p.element_bytes == 64 && uses_of_a_row(t) >= 12) return false;
+  return min(t.in_channels, 64) > 8 * cache_sets(pitch) || (t.in_channels > 16 && t.chunks() > 2 && pitch > 256);
+}
+
+/// What a vector narrower than AVX-512's costs there. Some processors do two in a slot, and others one.
+constexpr double width_factor(const tiling& t, int element_bytes, const machine& target) {
+  return target.vector_bytes == 64 && t.lanes * element_bytes < 64 ? 0.7 : 1;
 }
 
 }  // namespace kiln::detail

@@ -17,14 +17,13 @@ class gradient_kernel {
 
  public:
   /// `src` and `diff` are the group's first channel at the block's start. Adds to `sums`, or overwrites them if `first`
-  /// is set. Calls `meanwhile()` before each tile.
+  /// is set. Calls `meanwhile()` before each of the plan's block_stints().
   template <class F>
   KILN_DETAIL_INLINE static void run(const T* src, const T* diff, index_t channels, const pixel_blocks::box& box,
                                      T* sums, bool first, F& meanwhile) {
     for (index_t c = 0; c < channels; c += width) {
       for (index_t item = 0; item < items; item += rows) {
-        meanwhile();
-        sum_tile(src + c, displaced(diff, depthwise ? c : 0), item, box, sums + c * channel_step, first);
+        sum_tile(src + c, displaced(diff, depthwise ? c : 0), item, box, sums + c * channel_step, first, meanwhile);
       }
     }
   }
@@ -115,24 +114,39 @@ class gradient_kernel {
             KILN_DETAIL_LAMBDA_INLINE { return item_lanes ? broadcast<V>(src[c]) : load<V>(src + c * V::lanes); });
   }
 
+  /// Cuts `run`, of at most `Most` pixels, into stints.
+  template <index_t Most, class F, class Body>
+  KILN_DETAIL_INLINE static void for_each_stint(interval run, F& meanwhile, Body body) {
+    do {
+      const index_t end = plan.stint >= Most ? run.end : min(run.begin + plan.stint, run.end);
+      meanwhile();
+      body(interval{run.begin, end});
+      run.begin = end;
+    } while (plan.stint < Most && run.begin < run.end);
+  }
+
+  template <class F>
   KILN_DETAIL_INLINE static void sum_whole(V (&tile)[rows][columns], const T* src, const T* diff, index_t item,
-                                           index_t pixels) {
+                                           index_t pixels, F& meanwhile) {
     const T* from[rows];
     KILN_DETAIL_UNROLL
     for (int r = 0; r < rows; ++r) from[r] = concealed(diff + place_of(item, r).diff);
     const index_t* window = windows.data();
-    const index_t* const end = concealed(window + pixels);
-    if (window == end) __builtin_unreachable();
-    KILN_DETAIL_STEPS(2)
-    for (; window != end; ++window) {
-      multiply(tile, from, *window, src);
-      src += src_pitch;
-    }
+    for_each_stint<windows.size()>({0, pixels}, meanwhile, [&](interval stint) KILN_DETAIL_LAMBDA_INLINE {
+      const index_t* const end = concealed(windows.data() + stint.end);
+      if (window == end) __builtin_unreachable();
+      KILN_DETAIL_STEPS(2)
+      for (; window != end; ++window) {
+        multiply(tile, from, *window, src);
+        src += src_pitch;
+      }
+    });
   }
 
   /// The same where windows overhang. The pixels at a border are summed an item at a time.
+  template <class F>
   KILN_DETAIL_INLINE static void sum_clipped(V (&tile)[rows][columns], const T* src, const T* diff, index_t item,
-                                             const pixel_blocks::box& box) {
+                                             const pixel_blocks::box& box, F& meanwhile) {
     constexpr auto axes = plan.axes;
     constexpr index_t pitch = axes[2].pace * diff_layout.spatial[2];
     const auto in_box = [&](interval positions, int axis) KILN_DETAIL_LAMBDA_INLINE {
@@ -158,8 +172,11 @@ class gradient_kernel {
       const T* from[rows];
       KILN_DETAIL_UNROLL
       for (int r = 0; r < rows; ++r) from[r] = concealed(displaced(diff, start + offsets[r]));
-      KILN_DETAIL_ROLLED
-      for (index_t x = whole.begin; x < whole.end; ++x) multiply(tile, from, concealed(x * pitch), src + x * src_pitch);
+      for_each_stint<plan.blocks.block.x[2]>(whole, meanwhile, [&](interval stint) KILN_DETAIL_LAMBDA_INLINE {
+        KILN_DETAIL_ROLLED
+        for (index_t x = stint.begin; x < stint.end; ++x)
+          multiply(tile, from, concealed(x * pitch), src + x * src_pitch);
+      });
 
       KILN_DETAIL_UNROLL
       for (int r = 0; r < rows; ++r) {
@@ -183,15 +200,16 @@ class gradient_kernel {
     }
   }
 
+  template <class F>
   KILN_DETAIL_NOINLINE static void sum_tile(const T* src, const T* diff, index_t item, const pixel_blocks::box& box,
-                                            T* sums, bool first) {
+                                            T* sums, bool first, F& meanwhile) {
     V tile[rows][columns];
     KILN_DETAIL_UNROLL
     for (int i = 0; i < rows * columns; ++i) tile[i / columns][i % columns] = V{};
     if constexpr (plan.clips) {
-      sum_clipped(tile, src, diff, item, box);
+      sum_clipped(tile, src, diff, item, box, meanwhile);
     } else {
-      sum_whole(tile, src, diff, item, pixel_blocks::pixels(box.size));
+      sum_whole(tile, src, diff, item, pixel_blocks::pixels(box.size), meanwhile);
     }
 
     item = concealed(item);  // Works the places out again, which is cheaper than keeping them through the loop.

@@ -38,7 +38,8 @@ struct gradient_plan {
   bool stages_src = true;  ///< Otherwise the kernel reads the tensor as it lies.
   bool stages_diff = true;
   bool clips = false;       ///< Whether it does so although windows overhang diff_dst.
-  bool prefetches = false;  ///< Whether a task fetches its next block while it sums one.
+  bool prefetches = false;  ///< Whether a task fetches its next block while it sums one,
+  index_t stint = 1;        ///< and after how many pixels of a tile it asks for a few more lines.
   double slots_per_sample = 1e300;
 
   [[nodiscard]] constexpr bool depthwise() const { return use == gradient_lanes::depthwise; }
@@ -63,6 +64,12 @@ struct gradient_plan {
 
   [[nodiscard]] constexpr index_t slice_tiles() const {
     return slice_groups * ceil_div(slice_channels, width()) * ceil_div(item_registers(), rows);
+  }
+
+  /// How often the tiles of a block stop to prefetch. Those that clip go by rows.
+  [[nodiscard]] constexpr index_t block_stints() const {
+    const index_t run = clips ? blocks.block.x[2] : pixel_blocks::pixels(blocks.block);
+    return slice_tiles() * pixel_blocks::pixels(blocks.block) / run * ceil_div(run, stint);
   }
 
   /// Both stages are channels-last. Vectors may reach past their last channel, into lanes that nothing keeps.
@@ -101,8 +108,7 @@ class gradient_planner {
       const gradient_plan found = best_slices(best_tile(use));
       if (found.slots_per_sample < result.slots_per_sample) result = found;
     }
-    result.prefetches =
-        target_.prefetches_to_level2() && elements() > 2 * target_.level2_bytes() / problem_.element_bytes;
+    choose_prefetching(result);
     return result;
   }
 
@@ -117,6 +123,15 @@ class gradient_planner {
     point diff = problem_.geometry.src_extent();
     diff.n = extent_.n;
     return saturating_add(saturating_volume(extent_), saturating_volume(diff));
+  }
+
+  /// The processor follows a depthwise kernel unaided.
+  constexpr void choose_prefetching(gradient_plan& p) const {
+    p.prefetches = target_.prefetches_to_level2() && !p.depthwise() &&
+                   elements() > 2 * target_.level2_bytes() / problem_.element_bytes;
+    const index_t pixels = pixel_blocks::pixels(p.blocks.block);
+    const index_t fetched = pixels * p.slice_groups * p.slice_channels + saturating_volume(p.diff_stage().box());
+    p.stint = p.prefetches ? min(max(burst_lines * p.line * pixels * p.slice_tiles() / fetched, 8), pixels) : pixels;
   }
 
   /// The slots of one slice for one pixel, and the number of its tiles.
@@ -232,11 +247,11 @@ class gradient_planner {
   }
 
   /// Whether a tensor's channels are adjacent, at a pitch that does not crowd a few sets of the cache with lines that
-  /// other tiles need too.
+  /// other tiles need too. The second cache keeps up with the large tiles of AVX-512.
   [[nodiscard]] constexpr bool is_fit_to_read(const gradient_plan& p, const strides& s, index_t channels,
                                               index_t pace) const {
     return s.block == 1 && (s.channel == 1 || channels == 1) &&
-           (s.spatial[2] * pace * problem_.element_bytes % 2048 != 0 || p.depthwise());
+           (s.spatial[2] * pace * problem_.element_bytes % 2048 != 0 || p.depthwise() || target_.vector_bytes == 64);
   }
 
   /// The kernel steps through src at one pitch, and reads whole tiles.

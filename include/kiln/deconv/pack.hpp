@@ -6,6 +6,7 @@
 #include <kiln/deconv/plan.hpp>
 #include <kiln/simd/memory.hpp>
 #include <kiln/simd/shuffle.hpp>
+#include <kiln/tensor/copy_plane.hpp>
 #include <type_traits>
 
 namespace kiln::detail::inline KILN_DETAIL_TARGET {
@@ -107,12 +108,30 @@ class packer {
     }
   }
 
+  /// Packs short depthwise kernels that lie one after another.
+  template <class V, class W>
+  KILN_DETAIL_INLINE static void unweave_panel(const W* kernels, T* to) {
+    for (index_t lane = 0; lane < width; lane += V::lanes) {
+      V woven[taps];
+      V rows[taps];
+      KILN_DETAIL_UNROLL
+      for (int i = 0; i < taps; ++i) woven[i] = load<V>(kernels + lane * taps + i * V::lanes);
+      deinterleave<taps>(woven, rows);
+      KILN_DETAIL_UNROLL
+      for (int i = 0; i < taps; ++i) store(to + row_of(i) * width + lane, rows[i]);
+    }
+  }
+
   template <class W>
   KILN_DETAIL_INLINE static void transpose_part(const W* weights, T* to, index_t panel, interval channels) {
     using V = vec<T, plan.lanes>;
     constexpr index_t lane_stride = plan.use == lane_use::depthwise ? Map.group : weights_at.channel;
     constexpr index_t chunks = plan.chunks();
     constexpr bool whole = (adjoint ? plan.in_channels * taps : taps) % V::lanes == 0;
+    if constexpr (plan.use == lane_use::depthwise && lane_stride == taps && (adjoint || weights_at.origin == 0) &&
+                  suits_reweaving(taps, V::lanes)) {
+      if ((panel + 1) * width <= plan.out_channels) return unweave_panel<V>(weights + panel * width * taps, to);
+    }
     const index_t run_channels = adjoint ? channels.size() : 1;
     for (index_t c = channels.begin; c < channels.end; c += run_channels) {
       for (index_t lane = 0; lane < width; lane += V::lanes) {

@@ -9,7 +9,8 @@
 //   pack_and_run(arguments, weights, scratch, executor)
 //   summary                               a variant_summary
 //
-// One for backward_weights has `need` and run(arguments, scratch, executor).
+// One that serves only plain weights has `plain_need` and pack_and_run(). One for backward_weights has `need` and
+// run(arguments, scratch, executor).
 #pragma once
 
 #include <array>

@@ -36,6 +36,7 @@ struct deconv_plan : tiling {
   bool prefetches_planes = false;  ///< Whether a tile of pixels fetches the inputs of those after it.
   bool prefetches_tile = false;    ///< Whether a tile of channels fetches its own outputs.
   bool prefetches_row = false;     ///< Whether it fetches those further along its row.
+  index_t stint = 0;  ///< If above 0, the row kernel fetches the next task's part after every so many input channels.
 
   [[nodiscard]] constexpr index_t blocks(int axis) const { return ceil_div(axes[axis].positions, block[axis]); }
   [[nodiscard]] constexpr index_t slices_per_group() const { return ceil_div(chunks(), slice_chunks); }
@@ -49,10 +50,11 @@ struct deconv_plan : tiling {
   [[nodiscard]] constexpr index_t block_positions() const { return block_samples * block[0] * block[1] * block[2]; }
   [[nodiscard]] constexpr index_t block_tiles() const { return block_positions() / (point_count() * point_span(2)); }
 
-  /// How often a whole task calls the kernel.
+  /// How often a whole task stops to prefetch.
   [[nodiscard]] constexpr index_t task_steps() const {
-    return block_tiles() * slice_groups * slice_chunks * panels() * phases() /
-           (pixel_lanes() || by_rows ? axes[2].phases : phase_tasks());
+    const index_t tiles = block_tiles() * slice_groups * slice_chunks * panels();
+    if (stint > 0) return tiles * axes[0].taps * axes[1].taps * ceil_div(in_channels, stint);
+    return tiles * phases() / (pixel_lanes() || by_rows ? axes[2].phases : phase_tasks());
   }
 
   [[nodiscard]] constexpr index_t slice_weights() const {
@@ -230,14 +232,28 @@ class task_planner {
     const bool streams = plan_.by_rows && plan_.in_channels == 1 && !plan_.stages_src && !plan_.stages_dst;
     const bool looks_ahead = target.prefetches_to_level2() && !streams;
     const bool large_src = exceeds_cache(plan_.problem.geometry.src_extent());
-    plan_.prefetches_src = looks_ahead && large_src;
-    plan_.prefetches_planes = large_src && !looks_ahead && plan_.pixel_lanes() && !plan_.stages_src &&
-                              plan_.in_channels > 8 && plan_.points[0] * plan_.points[1] == 1 && plan_.chunks() <= 2;
+    // A long tile would look ahead in bursts too large for the processor's buffers, but has time for a line a step.
+    plan_.prefetches_planes = large_src && (!looks_ahead || uses_of_a_row(plan_) >= 12) && plan_.pixel_lanes() &&
+                              !plan_.stages_src && plan_.in_channels > 8 && plan_.points[0] * plan_.points[1] == 1 &&
+                              plan_.chunks() <= 2;
+    plan_.prefetches_src = looks_ahead && large_src && !plan_.prefetches_planes;
     plan_.prefetches_tile =
         large_dst && plan_.use == lane_use::outputs && !plan_.by_rows && !plan_.stages_dst && plan_.longest_sum() >= 16;
-    plan_.prefetches_row = large_dst && plan_.by_rows && !plan_.pixel_lanes() && !plan_.stages_dst && !looks_ahead &&
+    plan_.prefetches_row = large_dst && plan_.by_rows && !plan_.pixel_lanes() && !plan_.stages_dst &&
+                           (!target.prefetches_to_level2() || (streams && plan_.use == lane_use::outputs)) &&
                            target.vector_bytes > 0;
     plan_.prefetches_dst = looks_ahead && large_dst && !plan_.prefetches_tile;
+    if (plan_.by_rows && plan_.in_channels >= 16) choose_stint();
+  }
+
+  constexpr void choose_stint() {
+    const index_t fetched =
+        (plan_.prefetches_src ? saturating_volume(plan_.inputs().box()) / plan_.slices_per_group() : 0) +
+        (plan_.prefetches_dst ? saturating_volume(plan_.dst_box()) : 0);
+    const index_t lines = fetched * plan_.problem.element_bytes / 64;
+    if (lines <= 2 * burst_lines * plan_.task_steps()) return;
+    plan_.stint = plan_.segment(plan_.src_stage().layout);
+    while (plan_.stint >= 8 && plan_.stint % 2 == 0 && lines > burst_lines * plan_.task_steps()) plan_.stint /= 2;
   }
 
   /// Packing in tasks takes the slices in turn, so each stages the inputs again. That pays if the weights are larger.

@@ -26,6 +26,8 @@ class row_kernel : tile_traits<Layer> {
   static constexpr int ways = static_cast<int>(last.stride);
   static constexpr index_t point_span = plan.point_span(2);
   static constexpr bool depthwise = plan.use == lane_use::depthwise;
+  /// AVX-512 can broadcast an input within a multiply-add, if the compiler is left to choose that.
+  static constexpr bool in_place = pixel_lanes || this_machine.vector_bytes < 64;
 
  public:
   static constexpr index_t most_steps = tile::segments * plan.axes[0].at(0).taps * plan.axes[1].at(0).taps;
@@ -49,8 +51,9 @@ class row_kernel : tile_traits<Layer> {
   };
 
   /// Computes the tile at `at`, whose position is `X`, or `anywhere` between the border tiles.
-  template <index_t X>
-  KILN_DETAIL_INLINE static void compute(const operands<Layer>& o, const row& r, const tile_place& at) {
+  template <index_t X, class F>
+  KILN_DETAIL_INLINE static void compute(const operands<Layer>& o, const row& r, const tile_place& at, F& meanwhile) {
+    if constexpr (plan.stint == 0) meanwhile();
     constexpr int points = X == anywhere ? tile::points : min(tile::points, ceil_div(last.positions - X, point_span));
     const index_t x = X == anywhere ? at.x[2] : X;
     const W* const panel = o.panel(at);
@@ -71,7 +74,14 @@ class row_kernel : tile_traits<Layer> {
       const W* weights = panel + s.weights;
       index_t left = segment == 1 ? 1 : concealed(plan.in_channels % segment == 0 ? segment : s.channels);
       do {
-        multiply<X, 0>(sums, from, weights);
+        if constexpr (plan.stint > 0) {
+          if (static_cast<std::size_t>(left) % plan.stint == 0) meanwhile();
+        }
+        if constexpr (plan.holds_taps) {
+          multiply_held<X>(sums, from, weights);
+        } else {
+          multiply<X, 0>(sums, from, weights);
+        }
         tile::prefetch_plane(from);
         from = displaced(from, channel_stride);
         weights += last.kernel * width;
@@ -117,6 +127,12 @@ class row_kernel : tile_traits<Layer> {
     return result;
   }();
 
+  static constexpr auto shifts = [] {
+    std::array<index_t, last.kernel> result{};
+    for (index_t k = 0; k < last.kernel; ++k) result[k] = shift(k);
+    return result;
+  }();
+
   /// How many taps from `k` on read the same inputs.
   static constexpr int run_length(index_t k) {
     int count = 1;
@@ -159,7 +175,7 @@ class row_kernel : tile_traits<Layer> {
           }
         };
         for_each_part([](V& copy, const V& sum) KILN_DETAIL_LAMBDA_INLINE { copy = sum; });
-        multiply_add<count, taps * together, false, Layer::arithmetic, true>(
+        multiply_add<count, taps * together, false, Layer::arithmetic, in_place>(
             part, [&](int p, int /*column*/) KILN_DETAIL_LAMBDA_INLINE { return input(from, first + p, j, live); },
             [&](int c) KILN_DETAIL_LAMBDA_INLINE {
               return tile::weight(weights + (K + c / together) * width, j + c % together);
@@ -168,6 +184,34 @@ class row_kernel : tile_traits<Layer> {
       }
     }
     if constexpr (K + taps < last.kernel) multiply<X, K + taps>(sums, src, weights);
+  }
+
+  /// The same for all taps, with their weights in registers while the inputs pass through one.
+  template <index_t X, int Points>
+  KILN_DETAIL_INLINE static void multiply_held(V (&sums)[Points][ways][columns], const T* src, const W* weights) {
+    constexpr int together = depthwise ? 1 : columns;
+    constexpr interval read{shift(last.kernel - 1), shift(0) + last.reach(Points)};
+    constexpr interval real =
+        X == anywhere || plan.stages_src ? read : intersect(read, {-X * last.pace, last.in - X * last.pace});
+    KILN_DETAIL_UNROLL
+    for (int j = 0; j < columns; j += together) {
+      const T* const from = concealed(src);
+      V held[last.kernel][together];
+      KILN_DETAIL_UNROLL
+      for (int i = 0; i < last.kernel * together; ++i)
+        held[i / together][i % together] = in_register(tile::weight(weights + i / together * width, j + i % together));
+      KILN_DETAIL_UNROLL
+      for (index_t x = real.begin; x < real.end; ++x) {
+        const V passing = in_register(input(displaced(from, x * source.spatial[2]), 0, j, {}));
+        KILN_DETAIL_UNROLL
+        for (int i = 0; i < last.kernel * together; ++i) {
+          const index_t from_first = x - shifts[i / together];
+          if (from_first < 0 || from_first >= last.reach(Points) || from_first % last.pace != 0) continue;
+          V& sum = sums[from_first / last.pace][phases[i / together]][j + i % together];
+          sum = settled(add_product_in_place<Layer::arithmetic>(passing, held[i / together][i % together], sum));
+        }
+      }
+    }
   }
 
   KILN_DETAIL_INLINE static V input(const T* from, int p, [[maybe_unused]] int j, [[maybe_unused]] interval live) {

@@ -114,10 +114,9 @@ class row_sweep : tile_traits<Layer> {
     const auto compute = [&]<index_t X>(std::integral_constant<index_t, X>, index_t x) KILN_DETAIL_LAMBDA_INLINE {
       auto q = static_cast<std::size_t>(panels.begin);
       do {
-        meanwhile();
         const auto group = static_cast<index_t>(plan.groups == 1 ? 0 : q / chunks);
         const auto chunk = static_cast<index_t>(plan.groups == 1 && chunks > 1 ? q : q % chunks);
-        kernel::template compute<X>(o, r, {0, {0, 0, x}, {}, group, chunk * chunk_channels, 0});
+        kernel::template compute<X>(o, r, {0, {0, 0, x}, {}, group, chunk * chunk_channels, 0}, meanwhile);
       } while (!panels_outside && ++q < static_cast<std::size_t>(panels.end));
     };
     const auto border = [&]<index_t First, index_t... I>(

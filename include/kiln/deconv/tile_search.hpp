@@ -119,7 +119,7 @@ class tile_search {
     if (phase_bytes > real(target_.level2_bytes()) / 2 && work.tiles > 1)
       step *= 1 + phase_bytes / real(target_.level2_bytes()) / 16;
 
-    step *= streaming_factor(t, target_);
+    step *= streaming_factor(t, target_) * width_factor(t, problem_.element_bytes, target_);
 
     double per_tap = real(t.in_channels) * step + 6;
     double per_edge = 0;

@@ -70,6 +70,8 @@ struct tiling {
 
   /// Whether a tile lies within one row, and holds all the phases of the last axis at once. See row_kernel.hpp.
   bool by_rows = false;
+  /// Whether such a tile holds the weights of all the row's taps in registers, and so loads each input once.
+  bool holds_taps = false;
 
   bool sums_weights =
       false;                ///< Whether a panel ends with a row for each tap, of its weights summed over the channels.

@@ -64,8 +64,8 @@ class weight_gradient {
     T* const parts = plan.shares > 1 && shares > 1 ? scratch.shared<T>() : nullptr;
     run_tasks(executor, shares * slices, plan.slots_per_sample * static_cast<double>(a.batch),
               [&](index_t task, int thread) {
-                run_task(a, slice_of(task % slices), share_of(blocks, shares, task / slices),
-                         parts != nullptr ? parts + task * slice_sums : nullptr, scratch.of_thread<T>(thread));
+                run_task(a, task, blocks, shares, parts != nullptr ? parts + task * slice_sums : nullptr,
+                         scratch.of_thread<T>(thread));
               });
     if (parts == nullptr) return;
     run_tasks(executor, ceil_div(share_size, merge_length), static_cast<double>(shares * share_size) / 8,
@@ -110,17 +110,22 @@ class weight_gradient {
   static constexpr point src_extent{plan.blocks.block.n, plan.slice_groups* plan.slice_channels, plan.blocks.block.x};
   static constexpr point diff_extent = diff_stage.read_extent(index_max);
 
-  /// Gives the function that, called before every tile of one block, fetches the block at `next`.
-  KILN_DETAIL_INLINE static auto look_ahead(const arguments& a, const point& next, index_t first_output) {
-    constexpr index_t steps = plan.prefetches ? plan.slice_tiles() : 0;
+  /// Gives the function that, called before every stint of one block, fetches what the slice `s` reads of another.
+  KILN_DETAIL_INLINE static auto look_ahead(const arguments& a, const slice& s, index_t block) {
+    const point next = plan.blocks.at(block, a.batch, across_groups(s.groups, s.channels, plan.channels)).first;
+    const index_t first_output = across_groups(s.groups, s.outputs, plan.outputs).begin;
+    constexpr index_t steps = plan.prefetches ? plan.block_stints() : 0;
     using src_fetcher = box_prefetcher<typename Layer::dst_element, Layer::dst_strides, src_extent, steps>;
     using diff_fetcher = box_prefetcher<typename Layer::src_element, Layer::src_strides, diff_extent, steps>;
     return paced_prefetch<src_fetcher, diff_fetcher>{
         {a.src, next, 0}, {a.diff_dst, diff_stage.first_read({next.n, first_output, next.x}), 0}};
   }
 
-  /// Sums a slice over `blocks`: into `part`, or if that is null, into diff_weights.
-  KILN_DETAIL_NOINLINE static void run_task(const arguments& a, slice s, interval blocks, T* part, T* scratch) {
+  /// Sums a task's slice over its share of the blocks: into `part`, or if that is null, into diff_weights.
+  KILN_DETAIL_NOINLINE static void run_task(const arguments& a, index_t task, index_t all_blocks, index_t shares,
+                                            T* part, T* scratch) {
+    const slice s = slice_of(task % slices);
+    const interval blocks = share_of(all_blocks, shares, task / slices);
     const interval channels = across_groups(s.groups, s.channels, plan.channels);
     const interval outputs = plan.depthwise() ? channels : across_groups(s.groups, s.outputs, plan.outputs);
     auto& held = *std::launder(reinterpret_cast<stage_contents*>(scratch));
@@ -137,7 +142,9 @@ class weight_gradient {
         const pixel_blocks::box box = plan.blocks.at(b, a.batch, channels);
         const T* const src = read_src(a, box, scratch + src_at);
         const T* const diff = read_diff(a, box, outputs, scratch + diff_at, held);
-        auto meanwhile = look_ahead(a, plan.blocks.at(b + 1, a.batch, channels).first, outputs.begin);
+        const bool last = slices > 1 && b + 1 == blocks.end;
+        auto meanwhile = look_ahead(a, last ? slice_of((task + 1) % slices) : s,
+                                    last ? share_of(all_blocks, shares, (task + 1) / slices).begin : b + 1);
         for (index_t g = 0; g < s.groups.size(); ++g) {
           gradient_kernel<Layer>::run(src + g * plan.channels, displaced(diff, g * plan.outputs), s.channels.size(),
                                       box, sums + g * group_sums, b == first, meanwhile);

@@ -63,15 +63,15 @@ KILN_DETAIL_INLINE V add_product(V input, V weight, V sum) {
   asm volatile("vfmadd231" type " {%2, %1, %0|%0, %1, %2}" : "+v"(total) : "v"(held), "v"(other) : "memory")
 #else
 #define KILN_DETAIL_FMA_231(type) \
-  asm("vfmadd231" type " {%2, %1, %0|%0, %1, %2}" : "+x"(total) : "x"(held), "xm"(other))
+  asm("vfmadd231" type " {%2, %1, %0|%0, %1, %2}" : "+v"(total) : "v"(held), "vm"(other))
 #endif
 
 /// The same, in the sum's own register. Where several steps of a tile are unrolled, compilers would rather overwrite a
-/// factor that dies, and with 16 registers the moves that follow spill sums. In a loop of one step they do better
+/// factor that dies, and the moves that follow spill sums. In a loop of one step they do better
 /// unaided.
 template <product Product, class V>
 KILN_DETAIL_INLINE V add_product_in_place(V input, V weight, V sum) {
-#if defined(KILN_DETAIL_X86) && KILN_DETAIL_VECTOR_BYTES == 32 && defined(__FMA__)
+#if defined(KILN_DETAIL_X86) && KILN_DETAIL_VECTOR_BYTES >= 32 && defined(__FMA__)
   if constexpr (Product == product::real && V::bytes >= 16) {
     auto total = sum.raw;
     const auto held = weight.raw;

@@ -83,6 +83,7 @@ KILN_DETAIL_INLINE void transpose_plane(F from, T to, index_t rows, index_t colu
 }
 
 /// From `Ways` rows of pixels to pixels of `Ways` channels with nothing between them, or back. pixels >= lanes.
+/// Channels and pixels may swap their parts.
 template <int Ways, index_t RowStride, bool ToRows, class F, class T>
 KILN_DETAIL_INLINE void reweave_plane(F from, T to, index_t pixels) {
   using V = vec<compute_t<value_of<T>>>;
@@ -127,11 +128,21 @@ KILN_DETAIL_INLINE void copy_plane(F from, T to, index_t channels, index_t pixel
         return reweave_plane<MaxChannels, From.channel, false>(from, to, pixels);
       }
     }
+    if constexpr (MaxChannels >= wide::lanes && suits_reweaving(From.channel, wide::lanes)) {
+      if (pixels == From.channel && channels >= wide::lanes) {
+        return reweave_plane<From.channel, To.pixel, true>(from, to, channels);
+      }
+    }
     transpose_plane<narrow, From.channel, To.pixel>(from, to, channels, pixels);
   } else if constexpr (vectors && MaxChannels > 1 && From.channel == 1 && To.pixel == 1) {
     if constexpr (From.pixel == MaxChannels && suits_reweaving(MaxChannels, wide::lanes)) {
       if (channels == MaxChannels && pixels >= wide::lanes) {
         return reweave_plane<MaxChannels, To.channel, true>(from, to, pixels);
+      }
+    }
+    if constexpr (MaxChannels >= wide::lanes && suits_reweaving(To.channel, wide::lanes)) {
+      if (pixels == To.channel && channels >= wide::lanes) {
+        return reweave_plane<To.channel, From.pixel, false>(from, to, channels);
       }
     }
     transpose_plane<narrow, From.pixel, To.channel>(from, to, pixels, channels);

@@ -1,8 +1,8 @@
 // The Winograd form of forward and backward_data, on arguments that are known to be good: its tasks, and running each.
 #pragma once
 
+#include <kiln/deconv/product.hpp>
 #include <kiln/deconv/winograd/fetch.hpp>
-#include <kiln/deconv/winograd/product.hpp>
 #include <kiln/deconv/winograd/tiles.hpp>
 #include <kiln/deconv/winograd/weights.hpp>
 #include <kiln/exec/executor.hpp>

@@ -5,8 +5,8 @@
 #pragma once
 
 #include <kiln/deconv/pixel_blocks.hpp>
+#include <kiln/deconv/product.hpp>
 #include <kiln/deconv/winograd/fetch.hpp>
-#include <kiln/deconv/winograd/product.hpp>
 #include <kiln/deconv/winograd/tiles.hpp>
 #include <kiln/deconv/winograd/weights.hpp>
 #include <kiln/exec/executor.hpp>

@@ -1,10 +1,10 @@
-// The product of two matrices at one point of the transform.
+// The product of two matrices, a panel of columns at a time.
 #pragma once
 
 #include <kiln/simd/memory.hpp>
 #include <kiln/simd/multiply_add.hpp>
 
-namespace kiln::detail::inline KILN_DETAIL_TARGET::winograd {
+namespace kiln::detail::inline KILN_DETAIL_TARGET {
 
 /// sums[r * sum_row + c] = the sum over k of left[r * left_row + k * left_step] * right[k * right_step + c].
 struct product_shape {
@@ -16,6 +16,9 @@ struct product_shape {
   index_t sum_row;
   index_t prefetch_step;  ///< How far `ahead` moves for each k.
 };
+
+/// Whether a panel_product whose tile has `rows` rows touches no row beyond `count`.
+constexpr bool tiles_exactly(index_t count, int rows) { return ceil_div(count, rows) * (rows - 1) <= count; }
 
 /// Nothing needs alignment, and the sums overlap neither factor.
 template <class V, product_shape Shape>
@@ -77,4 +80,4 @@ class panel_product {
   }
 };
 
-}  // namespace kiln::detail::inline KILN_DETAIL_TARGET::winograd
+}  // namespace kiln::detail::inline KILN_DETAIL_TARGET
