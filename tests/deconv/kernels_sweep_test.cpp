@@ -35,6 +35,7 @@ using overhanging = std::tuple<
 
 /// Small maps, whose items fill whole vectors on every target.
 using small_maps = std::tuple<
+    deconv<spec<float, first, 19, 32, 1, 1>, deconv_config{.out_channels = 35, .kernel = 4}>,
     deconv<spec<float, last, 2, 70, 3, 4>,
            deconv_config{.out_channels = 21, .kernel = 4, .stride = 2, .padding = 1, .activation = kiln::relu}>,
     deconv<spec<float, test::halo, 1, 133, 1>,

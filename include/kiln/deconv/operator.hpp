@@ -134,7 +134,7 @@ struct deconv {
   };
 
  public:
-  /// With plain weights, which it packs into its scratch on every call.
+  /// With plain weights, which it packs into its scratch on every call unless the map is very small.
   template <executor Executor = serial>
   static status forward(const forward_arguments<weights>& arguments, Executor&& executor = {}) {
     return run_forward<pass::forward>(arguments, executor);
