@@ -104,7 +104,7 @@ class row_search {
     const index_t sets = cache_sets(problem_.src.spatial[2] * problem_.element_bytes);
     const double crowding = real((a.reach(count) + a.halo) * t.axes[1].at(0).taps) / real(8 * sets);
     const double lines = t.chunks() > 1 ? 64 / real(t.width() * problem_.element_bytes) : 0;
-    return 0.25 * lines + 0.25 * larger(crowding - 1, 0);
+    return 0.1 + 0.25 * lines + 0.25 * larger(crowding - 1, 0);
   }
 
   /// The slots of a tile of `count` points, over all rows of one sample.

@@ -36,6 +36,13 @@ class row_sweep : tile_traits<Layer> {
   static constexpr bool panels_outside =
       tile::pixel_lanes || target.channel > target.spatial[2] || plan.slice_groups* plan.slice_chunks == 1;
 
+  /// The rows that have the steps and folded phases of the row before.
+  static constexpr interval repeating_rows = [] {
+    constexpr phased_axis a = plan.axes[1];
+    const interval whole = intersect(a.inner_positions(), {ceil_div(a.lead, a.stride), (a.out + a.lead) / a.stride});
+    return a.phases == 1 ? interval{whole.begin + 1, whole.end} : interval{};
+  }();
+
   template <int Axis>
   KILN_DETAIL_INLINE static interval positions_of(const task_box& box) {
     constexpr interval whole{0, plan.axes[Axis].positions};
@@ -56,18 +63,23 @@ class row_sweep : tile_traits<Layer> {
     const interval along = positions_of<2>(box);
     for (index_t n = box.samples.begin; n < box.samples.end; ++n) {
       for (index_t d = planes.begin * depth.phases; d < planes.end * depth.phases; ++d) {
+        typename kernel::row r;
         for (index_t h = rows.begin * height.phases; h < rows.end * height.phases; ++h) {
-          typename kernel::row r;
-          if (find_row(r, o, n, static_cast<std::size_t>(d), static_cast<std::size_t>(h)))
-            compute_row(o, r, along, panels, meanwhile);
+          if (h > rows.begin && repeating_rows.holds(h)) {
+            r.src = displaced(r.src, height.pace * source.spatial[1]);
+            r.dst = displaced(r.dst, height.stride * target.spatial[1]);
+          } else {
+            find_row(r, o, n, static_cast<std::size_t>(d), static_cast<std::size_t>(h));
+          }
+          if (r.folded != 0) compute_row(o, r, along, panels, meanwhile);
         }
       }
     }
     ahead = meanwhile;
   }
 
-  /// Fills `r` for a row, numbered by position and phase along both outer axes, and says whether it has outputs.
-  KILN_DETAIL_INLINE static bool find_row(typename kernel::row& r, const operands<Layer>& o, index_t n,
+  /// Fills `r` for a row, numbered by position and phase along both outer axes.
+  KILN_DETAIL_INLINE static void find_row(typename kernel::row& r, const operands<Layer>& o, index_t n,
                                           std::size_t plane, std::size_t row) {
     constexpr phased_axis depth = plan.axes[0];
     constexpr phased_axis height = plan.axes[1];
@@ -105,7 +117,6 @@ class row_sweep : tile_traits<Layer> {
         }
       }
     }
-    return r.folded != 0;
   }
 
   template <class F>
