@@ -39,6 +39,16 @@ void check_case() {
                               .groups = 2,
                               .padding_mode = kiln::padding_mode::caffe_round_down};
     test::check_stream<deconv_stream<spec<float, test::slice, 1, 4, 1, 5>, c, float, test::scattered>>(Index);
+  } else if constexpr (Index == 6) {  // These three have short sums, and so read their chunks in place.
+    static constexpr config c{.out_channels = 32, .kernel = 7, .stride = 2, .padding = 1, .groups = 32};
+    test::check_stream<deconv_stream<spec<float, channels_last, 1, 32, 31>, c>>(Index);
+  } else if constexpr (Index == 7) {
+    static constexpr config c{.out_channels = 16, .kernel = 3, .padding = {6, 1}, .groups = 16, .dilation = {3, 1}};
+    test::check_stream<deconv_stream<spec<float, channels_last, 1, 16, 9, 11>, c>>(Index);
+  } else if constexpr (Index == 8) {
+    static constexpr config c{
+        .out_channels = 8, .kernel = {4, 2, 3}, .stride = {2, 1, 2}, .groups = 8, .accumulate = true};
+    test::check_stream<deconv_stream<spec<double, channels_last, 1, 8, 3, 2, 6>, c>>(Index);
   } else {
     static constexpr config c{.out_channels = 1, .kernel = 3, .stride = 2, .dilation = 2, .accumulate = true};
     test::check_stream<deconv_stream<spec<float, channels_first, 1, 1, 17>, c, kiln::float16, test::slice>>(Index);
@@ -48,7 +58,7 @@ void check_case() {
 }  // namespace
 
 TEST_CASE("any split of a stream's input gives the result of the whole") {
-  test::for_share_of<7>([]<int Index>() {
+  test::for_share_of<10>([]<int Index>() {
     INFO("case " << Index);
     check_case<Index>();
   });

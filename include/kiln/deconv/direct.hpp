@@ -267,6 +267,7 @@ class direct_pass {
                                                                       inputs_of(box).size(), memory, held)};
     } else {
       o.src = {a.src, 0};
+      if constexpr (Layer::seam.axis >= 0) o.seam = a.seam;
     }
     if constexpr (plan.bias_size() > 0) {
       if (a.bias != nullptr) o.bias = bias_by_column(a.bias + out.first.c, reinterpret_cast<T*>(scratch + bias_at));

@@ -21,6 +21,12 @@ constexpr deconv_geometry in_lanes_of(product arithmetic, deconv_geometry g) {
   return g;
 }
 
+/// Where the input lies in two pieces: the first `cells` along `axis` are apart from the rest. See stream_seam.hpp.
+struct seam_place {
+  int axis = -1;
+  index_t cells = 0;
+};
+
 /// The tensor that a pass reads, and the one that it writes or, for the weights' gradient, reads beside it.
 template <class Op, class Src, class Dst, bool Adjoint>
 struct layer_tensors {
@@ -29,6 +35,7 @@ struct layer_tensors {
   using compute = compute_t<typename Op::src::element>;
 
   static constexpr bool is_adjoint = Adjoint;
+  static constexpr seam_place seam{};
   static constexpr deconv_geometry forward = deconv_access::geometry<Op>;
   static constexpr bool quantized = quantized_element<src_element>;
   static constexpr product arithmetic = quantized ? integer_product(forward, this_machine) : product::real;

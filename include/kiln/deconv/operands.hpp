@@ -31,12 +31,19 @@ struct operands {
   index_t batch;
   const T* scales = nullptr;  ///< What one unit of an 8-bit layer's sums stands for, laid out as the bias is.
   int zero_point = 0;         ///< As quads hold it.
+  index_t seam = 0;           ///< From where the input before the layer's seam would lie, to where it does.
 
   [[nodiscard]] KILN_DETAIL_INLINE const W* panel(const tile_place& at) const {
     constexpr index_t chunks = plan.chunks();
     constexpr index_t panels = plan.panels();
     constexpr index_t panel_size = plan.panel_size();
     return displaced(packed, ((at.group * chunks + at.channel / chunk_channels) * panels + at.panel) * panel_size);
+  }
+
+  /// What to add to the address of inputs that start at `cell` along `Axis`.
+  template <int Axis>
+  [[nodiscard]] KILN_DETAIL_INLINE index_t across_seam(index_t cell) const {
+    return Layer::seam.axis == Axis && cell < Layer::seam.cells ? seam : 0;
   }
 
   /// What the sums of column `j` start from. Where the plan sums weights, `weight_sum()` gives those that they take.

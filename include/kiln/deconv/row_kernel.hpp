@@ -58,7 +58,8 @@ class row_kernel : tile_traits<Layer> {
     const index_t x = X == anywhere ? at.x[2] : X;
     const W* const panel = o.panel(at);
     const T* const src = displaced(
-        r.src, distance_of(source, {0, depthwise ? at.channel : at.group * plan.in_channels, {0, 0, x * last.pace}}));
+        r.src, distance_of(source, {0, depthwise ? at.channel : at.group * plan.in_channels, {0, 0, x * last.pace}}) +
+                   o.template across_seam<2>(x + last.highest - last.halo));
 
     V sums[points][ways][columns];
     KILN_DETAIL_UNROLL

@@ -40,7 +40,8 @@ class row_sweep : tile_traits<Layer> {
   static constexpr interval repeating_rows = [] {
     constexpr phased_axis a = plan.axes[1];
     const interval whole = intersect(a.inner_positions(), {ceil_div(a.lead, a.stride), (a.out + a.lead) / a.stride});
-    return a.phases == 1 ? interval{whole.begin + 1, whole.end} : interval{};
+    const index_t past_seam = Layer::seam.axis == 1 ? Layer::seam.cells + a.halo - a.highest : 0;
+    return a.phases == 1 ? interval{max(whole.begin, past_seam) + 1, whole.end} : interval{};
   }();
 
   template <int Axis>
@@ -110,8 +111,10 @@ class row_sweep : tile_traits<Layer> {
       for (index_t i = taps_d.begin; i < taps_d.end; ++i) {
         for (index_t j = taps_h.begin; j < taps_h.end; ++j) {
           const index_t tap = fd.earlier_taps * height.taps + fd.taps * fh.earlier_taps + i * fh.taps + j;
+          const index_t seam = o.template across_seam<0>(d + fd.input - i * depth.step) +
+                               o.template across_seam<1>(h + fh.input - j * height.step);
           r.steps[kernel::most_steps == 1 ? 0 : r.count] = {
-              distance_of(source, {0, c, {}}) - i * tile::tap_stride[0] - j * tile::tap_stride[1],
+              distance_of(source, {0, c, {}}) - i * tile::tap_stride[0] - j * tile::tap_stride[1] + seam,
               (tap * plan.in_channels + c) * row_weights, min(segment, plan.in_channels - c), tap};
           ++r.count;
         }

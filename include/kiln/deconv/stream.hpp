@@ -6,6 +6,7 @@
 #include <kiln/deconv/stream_config.hpp>
 #include <kiln/deconv/stream_frames.hpp>
 #include <kiln/deconv/stream_history.hpp>
+#include <kiln/deconv/stream_seam.hpp>
 #include <span>
 #include <type_traits>
 
@@ -35,6 +36,7 @@ class deconv_stream {
 
   static constexpr deconv_config step_config = geometry.config;
   using step = deconv<window, step_config, DstElement, DstLayout>;
+  using seam = detail::stream_seam<typename detail::forward_choice<step>::packed, Src, window, geometry>;
 
   static constexpr detail::point tail_extent =
       geometry.with_frames(detail::placement_of<typename step::dst>.extent, geometry.tail_frames);
@@ -162,6 +164,16 @@ class deconv_stream {
     if (geometry.history_frames == 0 && whole) return run_step<Pass>(a, a.src.data(), a.dst.data(), scratch, executor);
 
     element* const frames = history_.open(scratch.shared<element>(), a.frames, silence(a));
+    if constexpr (Pass == pass::forward_packed && seam::exists) {
+      if (whole) {
+        detail::copy_frames<src, window>(a.src.data(), 0, frames, geometry.history_frames, seam::shared_frames);
+        const element* const around = seam::window_around(a.src.data());
+        const status ran = seam::run({around, a.bias.data(), a.dst.data(), 1}, frames, a.weights.data(),
+                                     step_scratch<Pass>(scratch), executor);
+        if (ran.ok()) history_.advance(around, chunk_frames);
+        return ran;
+      }
+    }
     detail::copy_frames<src, window>(a.src.data(), 0, frames, geometry.history_frames, a.frames);
     const status ran = whole ? run_step<Pass>(a, frames, a.dst.data(), scratch, executor)
                              : run_partial_step<Pass>(a, frames, {0, a.frames * geometry.stride}, scratch, executor);
@@ -209,12 +221,18 @@ class deconv_stream {
     return 0;
   }
 
+  template <pass Pass>
+  KILN_DETAIL_INLINE static std::span<std::byte> step_scratch(const detail::scratch_space& scratch) {
+    return {scratch.shared<std::byte>() + step_at, scratch_bytes<step, Pass>(scratch.threads())};
+  }
+
   template <pass Pass, class Arguments, class Executor>
   KILN_DETAIL_INLINE static status run_step(const Arguments& a, const element* from, DstElement* to,
                                             const detail::scratch_space& scratch, Executor& executor) {
-    const std::span<std::byte> rest(scratch.shared<std::byte>() + step_at,
-                                    scratch_bytes<step, Pass>(scratch.threads()));
-    if constexpr (quantized) {
+    const std::span<std::byte> rest = step_scratch<Pass>(scratch);
+    if constexpr (Pass == pass::forward_packed && seam::exists) {
+      return seam::run({from, a.bias.data(), to, 1}, from, a.weights.data(), rest, executor);
+    } else if constexpr (quantized) {
       return forward_window(from, a.weights, a.bias, to, rest, executor, a.quantization);
     } else {
       return forward_window(from, a.weights, a.bias, to, rest, executor);

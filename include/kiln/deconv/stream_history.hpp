@@ -47,7 +47,7 @@ class stream_history {
 
   /// Moves the history on by `count` frames of the window.
   void advance(const T* frames, index_t count) {
-    if constexpr (past > 0) move_past(frames + count * cells, length, kept_.data(), kept_frames);
+    if constexpr (past > 0) move_past(displaced(frames, count * cells), length, kept_.data(), kept_frames);
     held_ = min(held_ + count, past);
   }
 
