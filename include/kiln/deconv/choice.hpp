@@ -42,15 +42,39 @@ constexpr algorithm allowed_algorithm() {
 template <class Op>
 inline constexpr algorithm allowed_for = allowed_algorithm<Op>();
 
+/// The slots to pack plain weights for a tile. Those of unfolded lanes of channels are transposed, and others are
+/// picked one by one.
+template <class Tensors>
+constexpr double packing_slots(const tiling& t) {
+  const bool transposed = !t.pixel_lanes() && (Tensors::is_adjoint || (t.fold() == 1 && t.taps() >= 4));
+  return real(saturating_volume(Tensors::forward.weights_extent())) * (transposed ? 1 : 5);
+}
+
+/// The direct variant that is fastest if its weights are packed on every call.
+template <class Tensors>
+constexpr int plain_rank() {
+  constexpr const ranked_tilings& ranked = direct_tilings<Tensors>;
+  const auto cost = [&](int i) { return ranked.entries[i].cost + packing_slots<Tensors>(ranked.entries[i].tile); };
+  int best = 0;
+  for (int i = 1; !Tensors::quantized && this_machine.vector_bytes > 0 && i < ranked.count; ++i)
+    best = cost(i) < cost(best) ? i : best;
+  return best;
+}
+
+template <class Tensors>
+using plain_direct_pass = direct_pass<direct_layer<Tensors, plain_rank<Tensors>()>>;
+
 /// The slots of the direct form of a pass, for the batch that plans are made for.
 template <class Op, class Tensors, winograd::job Job>
 constexpr double direct_slots() {
   constexpr deconv_geometry g = Tensors::forward;
   if constexpr (Job == winograd::job::gradient) {
     return gradient_layer<Op>::plan.slots_per_sample * real(winograd::batch_to_plan_for(g));
+  } else if constexpr (Job == winograd::job::plain) {
+    const costed_tiling& chosen = direct_tilings<Tensors>.entries[plain_rank<Tensors>()];
+    return chosen.slots + packing_slots<Tensors>(chosen.tile);
   } else {
-    const double packing = Job == winograd::job::plain ? real(saturating_volume(g.weights_extent())) : 0;
-    return direct_tilings<Tensors>.entries[0].slots + packing;
+    return direct_tilings<Tensors>.entries[0].slots;
   }
 }
 
@@ -127,6 +151,8 @@ class forward_choice {
   static constexpr auto choose_plain() {
     if constexpr (variant == 0 && unfolded_wins<Op, unfolded::forward, tensors, winograd::job::plain>()) {
       return std::type_identity<unfolded::forward<Op>>{};
+    } else if constexpr (variant == 0 && Op::config.algorithm == algorithm::automatic && !uses_winograd) {
+      return std::type_identity<plain_direct_pass<tensors>>{};
     } else if constexpr (packed::summary.algorithm == algorithm::direct) {
       return std::type_identity<packed>{};
     } else if constexpr (variant > 0) {
@@ -135,7 +161,7 @@ class forward_choice {
     } else if constexpr (winograd_wins<Op, tensors, winograd::job::plain, plain_candidates<tensors>>()) {
       return std::type_identity<winograd::convolution<winograd_layer<plain_candidates<tensors>>>>{};
     } else {
-      return std::type_identity<direct_pass<direct_layer<tensors, 0>>>{};
+      return std::type_identity<plain_direct_pass<tensors>>{};
     }
   }
 
@@ -149,13 +175,13 @@ constexpr auto choose_backward_data() {
   if constexpr (unfolded_wins<Op, unfolded::backward_data, tensors, winograd::job::plain>()) {
     return std::type_identity<unfolded::backward_data<Op>>{};
   } else if constexpr (allowed_for<Op> == algorithm::direct) {
-    return std::type_identity<direct_pass<direct_layer<tensors, 0>>>{};
+    return std::type_identity<plain_direct_pass<tensors>>{};
   } else {
     using candidates = typename forward_choice<Op>::template plain_candidates<tensors>;
     if constexpr (winograd_wins<Op, tensors, winograd::job::plain, candidates>()) {
       return std::type_identity<winograd::convolution<winograd_layer<candidates>>>{};
     } else {
-      return std::type_identity<direct_pass<direct_layer<tensors, 0>>>{};
+      return std::type_identity<plain_direct_pass<tensors>>{};
     }
   }
 }

@@ -122,6 +122,17 @@ class packer {
     }
   }
 
+  /// Asks for a later input channel's square, where channels lie too far apart for the processor to follow.
+  template <index_t LaneStride, class W>
+  KILN_DETAIL_INLINE static void prefetch_rows([[maybe_unused]] const W* square) {
+    if constexpr (this_machine.prefetches_to_level2() && weights_at.sample >= 256) {
+      constexpr index_t ahead = (LaneStride * width > 512 ? 1 : 4) * weights_at.sample;
+      KILN_DETAIL_UNROLL
+      for (index_t i = 0; i < plan.lanes * LaneStride; i += max(LaneStride, 16))
+        __builtin_prefetch(displaced(square, ahead + i), 0, 2);
+    }
+  }
+
   template <class W>
   KILN_DETAIL_INLINE static void transpose_part(const W* weights, T* to, index_t panel, interval channels) {
     using V = vec<T, plan.lanes>;
@@ -146,6 +157,7 @@ class packer {
           for (int i = 0; i < V::lanes; ++i) {
             square[i] = i < rows ? load_first<V>(from + i * lane_stride + first, count) : V{};
           }
+          prefetch_rows<lane_stride>(displaced(from, first));
           transpose(square);
           KILN_DETAIL_UNROLL
           for (int i = 0; i < V::lanes; ++i) {
