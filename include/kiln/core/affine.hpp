@@ -90,6 +90,16 @@ KILN_DETAIL_INLINE constexpr E* address_of(affine_pointer<E> pointer) {
   return pointer.data;
 }
 
+/// A pointer to `place` that converts as `pointer` does.
+template <class T>
+KILN_DETAIL_INLINE constexpr T* moved_to(T* /*pointer*/, T* place) {
+  return place;
+}
+template <class E>
+KILN_DETAIL_INLINE constexpr affine_pointer<E> moved_to(affine_pointer<E> pointer, E* place) {
+  return {place, pointer.map};
+}
+
 /// Copies one element, converting its type.
 template <class F, class T>
 KILN_DETAIL_INLINE constexpr void copy_element(const F* from, T* to) {

@@ -102,6 +102,17 @@ KILN_DETAIL_INLINE void reweave_plane(F from, T to, index_t pixels) {
   });
 }
 
+/// Converts the adjacent channels of a pixel in vectors, and then stores them one by one.
+template <class V, index_t ChannelStride, class F, class T>
+KILN_DETAIL_INLINE void scatter_pixel(F from, T to, index_t channels) {
+  for (index_t first = 0; first < channels; first += V::lanes) {
+    const index_t count = min(channels - first, V::lanes);
+    std::remove_pointer_t<decltype(address_of(to))> converted[V::lanes];
+    store(moved_to(to, +converted), load_first<V>(from + first, count));
+    for (index_t c = 0; c < count; ++c) address_of(to)[(first + c) * ChannelStride] = converted[c];
+  }
+}
+
 /// Whether pixels of `channels` channels are so narrow that interleaving beats a transposition of half-empty squares.
 constexpr bool suits_reweaving(index_t channels, int lanes) {
   return channels > 1 && channels < lanes && (channels <= 6 || channels == 8);
@@ -146,6 +157,9 @@ KILN_DETAIL_INLINE void copy_plane(F from, T to, index_t channels, index_t pixel
       }
     }
     transpose_plane<narrow, From.pixel, To.channel>(from, to, pixels, channels);
+  } else if constexpr (vectors && MaxChannels > 1 && From.channel == 1 && sizeof *address_of(to) < sizeof(lane)) {
+    for (index_t x = 0; x < pixels; ++x)
+      scatter_pixel<narrow, To.channel>(from + x * From.pixel, to + x * To.pixel, channels);
   } else {
     for (index_t c = 0; c < channels; ++c) {
       for (index_t x = 0; x < pixels; ++x) {
