@@ -152,7 +152,11 @@ class gradient_planner {
     const double streamed = pixel_blocks::pixels(extent_) > 64
                                 ? target_.streamed_vector_slots() * (0.6 * real(vectors) + 0.3 * larger(loads - 6, 0))
                                 : 0;
-    return {tiles * (larger(larger(sums, loads + unaligned), 6) + 0.1 * loads + 0.5 + streamed), tiles};
+    // With few items, src is read in place even if its pixels crowd the cache, and each tile fetches it anew.
+    const bool crowded = p.use == gradient_lanes::channels && p.taps() * p.outputs <= 64 &&
+                         cache_sets(problem_.dst.spatial[2] * problem_.element_bytes) <= 4;
+    const double refetched = crowded && target_.vector_bytes == 64 ? real(p.columns) : 0;
+    return {tiles * (larger(larger(sums, loads + unaligned), 6) + 0.1 * loads + 0.5 + streamed + refetched), tiles};
   }
 
   [[nodiscard]] constexpr gradient_plan best_tile(gradient_lanes use) const {
