@@ -64,15 +64,14 @@ class row_sweep : tile_traits<Layer> {
     const interval along = positions_of<2>(box);
     for (index_t n = box.samples.begin; n < box.samples.end; ++n) {
       for (index_t d = planes.begin * depth.phases; d < planes.end * depth.phases; ++d) {
-        typename kernel::row r;
-        for (index_t h = rows.begin * height.phases; h < rows.end * height.phases; ++h) {
-          if (h > rows.begin && repeating_rows.holds(h)) {
-            r.src = displaced(r.src, height.pace * source.spatial[1]);
-            r.dst = displaced(r.dst, height.stride * target.spatial[1]);
-          } else {
-            find_row(r, o, n, static_cast<std::size_t>(d), static_cast<std::size_t>(h));
-          }
-          if (r.folded != 0) compute_row(o, r, along, panels, meanwhile);
+        for (index_t h = rows.begin * height.phases; h < rows.end * height.phases;) {
+          typename kernel::row r;
+          find_row(r, o, n, static_cast<std::size_t>(d), static_cast<std::size_t>(h));
+          do {
+            if (r.folded != 0) compute_row(o, r, along, panels, meanwhile);
+            r.src = displaced(r.src, distance_of(source, {0, 0, {0, height.pace, 0}}));
+            r.dst = displaced(r.dst, distance_of(target, {0, 0, {0, height.stride, 0}}));
+          } while (repeating_rows.holds(++h) && h < rows.end);
         }
       }
     }
