@@ -1,4 +1,5 @@
 // Refusals at run time, empty batches, defaults, scratch, workspaces and tasks.
+#include <algorithm>
 #include <kiln/batch_norm.hpp>
 #include <limits>
 #include <support/allocations.hpp>

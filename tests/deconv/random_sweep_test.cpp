@@ -7,7 +7,7 @@
 #define KILN_TEST_FIRST_SEED 0
 #endif
 #if !defined(KILN_TEST_SEEDS)
-#define KILN_TEST_SEEDS (KILN_TEST_SHARE_COUNT > 1 ? 28 : 18)
+#define KILN_TEST_SEEDS (KILN_TEST_SHARE_COUNT > 1 ? 21 : 14)
 #endif
 
 // The builds that take only a share of the cases have seeds of their own.

@@ -41,10 +41,10 @@ std::string round_trip_fault(kiln::affine q) {
 TEST_CASE("quantize rounds ties to even and saturates, and dequantize undoes it") {
   using first = kiln::channels_first;
   using last = kiln::channels_last;
-  CHECK(round_trip_fault<float, first, std::uint8_t, first>({7, 131}) == "");
-  CHECK(round_trip_fault<float, first, std::int8_t, last>({3, -128}) == "");
-  CHECK(round_trip_fault<kiln::float16, last, std::int8_t, kiln::blocked<8>>({0.25F, 127}) == "");
-  CHECK(round_trip_fault<double, test::halo, std::uint8_t, test::scattered>({11, 0}) == "");
+  CHECK(round_trip_fault<float, first, std::uint8_t, first>({7, 131}).empty());
+  CHECK(round_trip_fault<float, first, std::int8_t, last>({3, -128}).empty());
+  CHECK(round_trip_fault<kiln::float16, last, std::int8_t, kiln::blocked<8>>({0.25F, 127}).empty());
+  CHECK(round_trip_fault<double, test::halo, std::uint8_t, test::scattered>({11, 0}).empty());
 }
 
 TEST_CASE("quantize works at compile time") {
