@@ -47,7 +47,10 @@ using layers = std::tuple<
     // Another element type and layout on the way out.
     deconv<spec<float, first, 1, 4, 7, 20>, deconv_config{.out_channels = 3, .kernel = 4, .stride = 2}, double, last>,
     // A 16-bit input that backward_weights could otherwise read as it lies.
-    deconv<spec<kiln::float16, last, 1, 64, 40>, deconv_config{.out_channels = 4, .kernel = 5}>>;
+    deconv<spec<kiln::float16, last, 1, 64, 40>, deconv_config{.out_channels = 4, .kernel = 5}>,
+    // Folded phases whose weights exceed the cache: panels are tasks, and the last is not full.
+    deconv<spec<float, last, 1, 290, 90>,
+           deconv_config{.out_channels = 3, .kernel = 404, .stride = 101, .padding = 7, .accumulate = true}>>;
 
 }  // namespace
 

@@ -107,7 +107,7 @@ class direct_pass {
   template <class Packer, class W>
   KILN_DETAIL_NOINLINE static void pack_and_run_task(const arguments& a, const W* weights, index_t number,
                                                      std::byte* scratch) {
-    constexpr index_t phases = plan.phase_tasks();
+    constexpr index_t sharers = plan.chunk_tasks();
     constexpr index_t chunks = plan.chunks();
     constexpr index_t panels = plan.panels();
     const index_t count = block_count(a.batch);
@@ -118,10 +118,10 @@ class direct_pass {
 
     index_t& held = *std::launder(reinterpret_cast<index_t*>(scratch + slice_at));
     auto* const packed = reinterpret_cast<weight*>(scratch + slice_at + cache_line);
-    for (index_t panel = needed.begin; held != slice / phases && panel < needed.end; ++panel) {
+    for (index_t panel = needed.begin; held != slice / sharers && panel < needed.end; ++panel) {
       Packer::pack_panel(weights, packed + (panel - needed.begin) * Packer::panel_size, panel);
     }
-    held = slice / phases;
+    held = slice / sharers;
     run_task(a, displaced(packed, -needed.begin * Packer::panel_size), number % count * slices + slice, scratch);
   }
 
@@ -138,6 +138,7 @@ class direct_pass {
     if constexpr (plan.splits_phases) {
       for (int i = 2; i >= 0; --i) box.phase[i] = take(plan.axes[i].phases, 1, index_max).begin;
     }
+    if constexpr (plan.splits_panels) box.panel = take(plan.panels(), 1, index_max).begin;
     box.chunks = take(per_group, plan.slice_chunks, chunks);
     box.groups = take(ceil_div(plan.groups, plan.slice_groups), plan.slice_groups, plan.groups);
     KILN_DETAIL_UNROLL
@@ -242,7 +243,7 @@ class direct_pass {
   /// Gives the function that, called at every step of a task, fetches the inputs and outputs of the tasks after it.
   KILN_DETAIL_INLINE static auto look_ahead(const arguments& a, index_t task) {
     // The slices of a group read the same inputs, and each fetches its share of the next ones.
-    constexpr index_t sharers = plan.use == lane_use::depthwise ? 1 : plan.slices_per_group() * plan.phase_tasks();
+    constexpr index_t sharers = plan.use == lane_use::depthwise ? 1 : plan.slices_per_group() * plan.chunk_tasks();
     constexpr index_t steps = plan.task_steps();
     constexpr index_t src_steps = plan.prefetches_src ? sharers * steps : 0;
     constexpr index_t dst_steps = plan.prefetches_dst ? steps : 0;
@@ -287,7 +288,7 @@ class direct_pass {
     std::conditional_t<plan.by_rows, row_sweep<Layer>, sweep<Layer>>::run(o, box, look_ahead(a, task));
 
     if constexpr (plan.stages_dst) exchange<true>(o.dst.data, destination_of(a), box, out);
-    if (out.first.c + out.extent.c == all_outputs && box.phase[0] + box.phase[1] + box.phase[2] == 0) {
+    if (out.first.c + out.extent.c == all_outputs && box.phase[0] + box.phase[1] + box.phase[2] + box.panel == 0) {
       zero_unused_lanes<Layer::dst_strides, all_outputs>(a.dst, out.first, out.extent);
     }
   }

@@ -13,6 +13,7 @@ struct task_box {
   interval groups;
   interval chunks;
   std::array<index_t, 3> phase;  ///< If the plan splits phases.
+  index_t panel;                 ///< If it splits panels.
 };
 
 template <class Layer>

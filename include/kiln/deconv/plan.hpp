@@ -24,7 +24,8 @@ struct deconv_plan : tiling {
   /// Whether a task sweeps its block once for each panel and phase, so that those weights stay in cache. Otherwise all
   /// its weights fit, and it finishes each tile's outputs before it moves on.
   bool weights_stay = false;
-  bool splits_phases = false;  ///< Whether each phase is a task of its own.
+  bool splits_phases = false;  ///< Whether each phase is a task of its own,
+  bool splits_panels = false;  ///< and whether each panel is.
 
   /// Whether plain weights are packed a slice at a time by the thread that uses them, and so never leave its cache.
   /// Otherwise all are packed first.
@@ -41,9 +42,12 @@ struct deconv_plan : tiling {
   [[nodiscard]] constexpr index_t blocks(int axis) const { return ceil_div(axes[axis].positions, block[axis]); }
   [[nodiscard]] constexpr index_t slices_per_group() const { return ceil_div(chunks(), slice_chunks); }
   [[nodiscard]] constexpr index_t slices() const {
-    return ceil_div(groups, slice_groups) * slices_per_group() * phase_tasks();
+    return ceil_div(groups, slice_groups) * slices_per_group() * chunk_tasks();
   }
-  [[nodiscard]] constexpr index_t phase_tasks() const { return splits_phases ? phases() : 1; }
+  /// The tasks that share a chunk and a block.
+  [[nodiscard]] constexpr index_t chunk_tasks() const {
+    return (splits_phases ? phases() : 1) * (splits_panels ? panels() : 1);
+  }
   [[nodiscard]] constexpr index_t tasks(index_t batch) const {
     return ceil_div(batch, block_samples) * blocks(0) * blocks(1) * blocks(2) * slices();
   }
@@ -54,7 +58,7 @@ struct deconv_plan : tiling {
   [[nodiscard]] constexpr index_t task_steps() const {
     const index_t tiles = block_tiles() * slice_groups * slice_chunks * panels();
     if (stint > 0) return tiles * axes[0].taps * axes[1].taps * ceil_div(in_channels, stint);
-    return tiles * phases() / (pixel_lanes() || by_rows ? axes[2].phases : phase_tasks());
+    return tiles * phases() / (pixel_lanes() || by_rows ? axes[2].phases : chunk_tasks());
   }
 
   [[nodiscard]] constexpr index_t slice_weights() const {
@@ -117,7 +121,7 @@ class task_planner {
     choose_slice();
     while (wants_more_positions() && grow_block()) {
     }
-    while (task_slots() < least_task_slots && !plan_.splits_phases && grow_slice()) {
+    while (task_slots() < least_task_slots && plan_.chunk_tasks() == 1 && grow_slice()) {
     }
     balance();
     choose_prefetching(target);
@@ -159,6 +163,8 @@ class task_planner {
       const auto tasks = [&](index_t block) { return plan_.slices() * ceil_div(positions, block); };
       // A stage's phases are copied out one element at a time, which only a long sum repays.
       plan_.splits_phases = is_large() && !plan_.pixel_lanes() && tasks(plan_.stages_dst ? 32 : 256) < least_tasks;
+      plan_.splits_panels =
+          is_large() && can_split_panels(plan_.problem, plan_, cache_bytes_) && tasks(256) < least_tasks;
       // Enough channels to fill the vectors of a transposition.
       while (plan_.stages_dst && plan_.slice_outputs() < 2 * plan_.lanes && tasks(64) >= 2 * least_tasks &&
              grow_slice()) {

@@ -94,11 +94,11 @@ class sweep : tile_traits<Layer> {
     index_t chunk = 0;
     loop<plan.slice_groups, 1>(
         plan.groups == 1 ? interval{0, 1} : box.groups, at.group, [&]() KILN_DETAIL_LAMBDA_INLINE {
-          loop<plan.slice_chunks, 1>(plan.slice_chunks == chunks ? interval{0, chunks} : box.chunks, chunk,
-                                     [&]() KILN_DETAIL_LAMBDA_INLINE {
-                                       at.channel = chunk * chunk_channels;
-                                       loop<panels, 1>({0, panels}, at.panel, body);
-                                     });
+          loop<plan.slice_chunks, 1>(
+              plan.slice_chunks == chunks ? interval{0, chunks} : box.chunks, chunk, [&]() KILN_DETAIL_LAMBDA_INLINE {
+                at.channel = chunk * chunk_channels;
+                loop<plan.splits_panels ? 1 : panels, 1>({plan.splits_panels ? box.panel : 0, panels}, at.panel, body);
+              });
         });
   }
 

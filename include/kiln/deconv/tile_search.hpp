@@ -142,8 +142,9 @@ class tile_search {
   }
 
   /// Tasks that share a panel each read it again, so a small map needs narrow panels to split well.
-  [[nodiscard]] static constexpr double split_penalty(const tiling& t, index_t count, const coverage& work) {
-    const double slices = real(t.groups * t.chunks()) * (t.pixel_lanes() ? 1 : real(t.phases()));
+  [[nodiscard]] constexpr double split_penalty(const tiling& t, index_t count, const coverage& work) const {
+    const index_t panels = can_split_panels(problem_, t, target_.level2_bytes()) ? t.panels() : 1;
+    const double slices = real(t.groups * t.chunks() * panels) * (t.pixel_lanes() ? 1 : real(t.phases()));
     const double tasks = slices * larger(work.tiles * real(count * t.point_span(2)) / 32, 1);
     if (slices * work.tiles < real(least_tasks)) return 1.6;
     return tasks < real(least_tasks) ? 1.4 - 0.2 * tasks / real(least_tasks) : 1;
