@@ -81,6 +81,11 @@ constexpr double streaming_factor(const tiling& t, const machine& target) {
   return streams ? 1 + 0.3 * target.streamed_vector_slots() : 1;
 }
 
+/// What a vector of inputs costs more if the kernel widens it.
+constexpr double widening_slots(const deconv_problem& p, const tiling& t) {
+  return p.widens_src && !t.stages_src ? 0.5 : 0;
+}
+
 /// Whether tasks may take one panel each, so that a few positions do not have to sweep more than the cache holds.
 constexpr bool can_split_panels(const deconv_problem& p, const tiling& t, index_t cache_bytes) {
   return !t.stages_dst && t.panels() > 1 && t.panels() * t.panel_size() > cache_bytes / p.element_bytes;

@@ -45,6 +45,7 @@ struct layer_tensors {
       .dst = placement_of<Dst>.strides,
       .element_bytes = sizeof(compute),
       .converts_src = !std::is_same_v<src_element, compute>,
+      .widens_src = half_element<src_element> && std::is_same_v<compute, float> && this_machine.vector_bytes == 64,
       .converts_dst = !std::is_same_v<compute_t<dst_element>, compute>,
       .narrow_dst = !std::is_same_v<dst_element, compute>,
       .quantized = quantized,
@@ -83,6 +84,7 @@ inline constexpr ranked_tilings direct_tilings = rank_tilings(Tensors::problem, 
 template <class Tensors, int Rank>
 struct direct_layer : Tensors {
   static constexpr deconv_plan plan = make_plan(Tensors::problem, this_machine, direct_tilings<Tensors>, Rank);
+  using operand = std::conditional_t<plan.stages_src, typename Tensors::operand, typename Tensors::src_element>;
 };
 
 /// backward_weights, which reads diff_dst through the same windows as backward_data.

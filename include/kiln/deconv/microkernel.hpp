@@ -193,8 +193,10 @@ class microkernel : tile_traits<Layer> {
     }
 
     KILN_DETAIL_INLINE V get(int p, int j, index_t c) const {
-      if constexpr (redirects) {
-        return depthwise ? load<V>(first[p] + j * lanes) : broadcast<V>(first[p][c]);
+      if constexpr (redirects && depthwise) {
+        return load<V>(first[p] + j * lanes);
+      } else if constexpr (redirects) {
+        return broadcast<V>(first[p][c]);
       } else if constexpr (tile::pixel_lanes) {
         return load_lanes<V>(displaced(first[p], c * channel_stride), real[p].begin, real[p].end);
       } else if constexpr (depthwise) {
@@ -229,7 +231,7 @@ class microkernel : tile_traits<Layer> {
 
   /// The rounding error of a running sum in float grows with its length, so a long one is summed in parts.
   static constexpr index_t longest_part = 1024;
-  static constexpr bool is_long = std::is_same_v<T, float> && plan.longest_sum() > longest_plain_sum;
+  static constexpr bool is_long = (std::is_same_v<T, float> || half_element<T>)&&plan.longest_sum() > longest_plain_sum;
 
   struct long_sum {
     sums parts{};

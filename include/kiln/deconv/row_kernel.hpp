@@ -223,8 +223,10 @@ class row_kernel : tile_traits<Layer> {
       return real.size() == lanes ? load<V>(at) : load_lanes<V>(at, real.begin, real.end);
     } else if constexpr (depthwise && lanes > 1 && !plan.stages_src) {
       return load_first<V>(at, lanes_of(j));
+    } else if constexpr (depthwise) {
+      return tile::vector_at(at);
     } else {
-      return depthwise ? tile::vector_at(at) : broadcast<V>(*at);
+      return broadcast<V>(*at);
     }
   }
 

@@ -122,7 +122,8 @@ class row_search {
     const double loads = inputs + weights;
     // Each tap of a phase waits for the one before. Tiles with few channels overlap one another instead.
     const double latency = (t.in_channels > 4 ? 8 : 4) * real(a.at(0).taps);
-    double step = larger(larger(points * weights, loads), latency) + 0.15 * loads + 0.5;
+    double step =
+        larger(larger(points * weights, loads), latency) + 0.15 * loads + 0.5 + inputs * widening_slots(problem_, t);
     if (t.pixel_lanes() && !t.stages_src && planes_thrash(problem_, t)) step *= 1.5;
     if (t.use == lane_use::depthwise && !t.stages_src) step += inputs * reload_share(t, count);
     step *= streaming_factor(t, target_) * width_factor(t, problem_.element_bytes, target_);

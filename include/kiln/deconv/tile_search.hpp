@@ -115,6 +115,7 @@ class tile_search {
     if (t.use == lane_use::depthwise) loads = sums + columns;
     if (t.use == lane_use::pixels && t.axes[2].halo > 0) loads += points * bytes / 64;  // They cross cache lines.
     double step = larger(larger(sums, loads), t.in_channels > 1 ? 8 : 1) + 0.1 * loads + 0.3;
+    step += (loads - columns) * widening_slots(problem_, t);
     const double phase_bytes = real(t.panel_size()) * problem_.element_bytes / real(t.phases());
     if (phase_bytes > real(target_.level2_bytes()) / 2 && work.tiles > 1)
       step *= 1 + phase_bytes / real(target_.level2_bytes()) / 16;

@@ -20,6 +20,7 @@ struct deconv_problem {
   strides dst;
   int element_bytes = 4;  ///< Of the compute type.
   bool converts_src = false;
+  bool widens_src = false;    ///< Whether a load of a vector, or of part of one, can do so cheaply.
   bool converts_dst = false;  ///< Whether a store cannot do so in registers.
   bool narrow_dst = false;    ///< Whether its element is not the compute type at all.
   bool quantized = false;
@@ -162,7 +163,7 @@ constexpr bool holds_pixel_vectors(const strides& s) { return s.block == 1 && s.
 
 /// Whether the kernel can read the input as it lies.
 constexpr bool can_read(const deconv_problem& p, const tiling& t) {
-  if (p.converts_src) return false;
+  if (p.converts_src && (!p.widens_src || t.use == lane_use::outputs)) return false;
   if (t.use == lane_use::pixels) return holds_pixel_vectors(p.src);
   if (t.use == lane_use::depthwise) return holds_channel_vectors(p.src, t);
   if (p.src.block > 1) return t.groups == 1 || t.in_channels % p.src.block == 0;
