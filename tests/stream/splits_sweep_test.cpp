@@ -39,7 +39,7 @@ void check_case() {
                               .groups = 2,
                               .padding_mode = kiln::padding_mode::caffe_round_down};
     test::check_stream<deconv_stream<spec<float, test::slice, 1, 4, 1, 5>, c, float, test::scattered>>(Index);
-  } else if constexpr (Index == 6) {  // These three have short sums, and so read their chunks in place.
+  } else if constexpr (Index == 6) {  // These four have short sums, and so read their chunks in place.
     static constexpr config c{.out_channels = 32, .kernel = 7, .stride = 2, .padding = 1, .groups = 32};
     test::check_stream<deconv_stream<spec<float, channels_last, 1, 32, 31>, c>>(Index);
   } else if constexpr (Index == 7) {
@@ -49,6 +49,9 @@ void check_case() {
     static constexpr config c{
         .out_channels = 8, .kernel = {4, 2, 3}, .stride = {2, 1, 2}, .groups = 8, .accumulate = true};
     test::check_stream<deconv_stream<spec<double, channels_last, 1, 8, 3, 2, 6>, c>>(Index);
+  } else if constexpr (Index == 9) {  // AVX-512 widens these as it loads them, a part of a vector too.
+    static constexpr config c{.out_channels = 13, .kernel = 4, .stride = 2, .groups = 13};
+    test::check_stream<deconv_stream<spec<kiln::float16, channels_last, 1, 13, 19>, c>>(Index);
   } else {
     static constexpr config c{.out_channels = 1, .kernel = 3, .stride = 2, .dilation = 2, .accumulate = true};
     test::check_stream<deconv_stream<spec<float, channels_first, 1, 1, 17>, c, kiln::float16, test::slice>>(Index);
@@ -58,7 +61,7 @@ void check_case() {
 }  // namespace
 
 TEST_CASE("any split of a stream's input gives the result of the whole") {
-  test::for_share_of<10>([]<int Index>() {
+  test::for_share_of<11>([]<int Index>() {
     INFO("case " << Index);
     check_case<Index>();
   });

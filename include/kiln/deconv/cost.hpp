@@ -83,7 +83,7 @@ constexpr double streaming_factor(const tiling& t, const machine& target) {
 
 /// What a vector of inputs costs more if the kernel widens it.
 constexpr double widening_slots(const deconv_problem& p, const tiling& t) {
-  return p.widens_src && !t.stages_src ? 0.5 : 0;
+  return p.widens_src && !t.stages_src ? 0.1 : 0;
 }
 
 /// Whether tasks may take one panel each, so that a few positions do not have to sweep more than the cache holds.
