@@ -92,6 +92,23 @@ class deconv_harness {
   guarded_bytes::guard side_;
 };
 
+struct forward_expectation {
+  values old;  ///< What dst must hold before the call, if the operator accumulates.
+  values wanted;
+  double allowed;
+};
+
+template <class Op>
+forward_expectation expect_forward(const values& x, const values& w, const values* bias, int seed) {
+  values wanted = reference_deconv(x, w, bias, Op::config, Op::src::axes);
+  const values old = random_values<typename Op::dst::element>(wanted.dims, seed + 3000);
+  for (std::size_t i = 0; Op::config.accumulate && i < old.data.size(); ++i) wanted.data[i] += old.data[i];
+  const double allowed =
+      wanted.largest() * std::max(accuracy<typename Op::dst::element>, accuracy<typename Op::bias::element>);
+  for (double& y : wanted.data) y = activated(y, Op::config.activation);
+  return {old, wanted, allowed};
+}
+
 /// Compares every output with the reference, on seeded data around `mean`.
 template <class Op>
 void check_against_reference(int seed, index_t batch = 3, double mean = 0) {
@@ -101,18 +118,12 @@ void check_against_reference(int seed, index_t batch = 3, double mean = 0) {
   const values b = random_values<float>(dims_of<typename Op::bias>(), seed + 2000);
   const values* const bias = seed % 4 == 3 ? nullptr : &b;
 
-  values wanted = reference_deconv(x, w, bias, Op::config, Op::src::axes);
-  const values old = random_values<typename Op::dst::element>(wanted.dims, seed + 3000);
-  for (std::size_t i = 0; Op::config.accumulate && i < old.data.size(); ++i) wanted.data[i] += old.data[i];
-  const double allowed =
-
-      wanted.largest() * std::max(accuracy<typename Op::dst::element>, accuracy<typename Op::bias::element>);
-  for (double& y : wanted.data) y = activated(y, Op::config.activation);
+  const auto e = expect_forward<Op>(x, w, bias, seed);
 
   for (const auto side : {guarded_bytes::guard::after, guarded_bytes::guard::before}) {
     deconv_harness<Op> harness(x, w, bias, side);
-    if (Op::config.accumulate) harness.old_dst = &old;
-    harness.run([&] { require_no_fault(harness.dst.fault(wanted, allowed)); });
+    if (Op::config.accumulate) harness.old_dst = &e.old;
+    harness.run([&] { require_no_fault(harness.dst.fault(e.wanted, e.allowed)); });
   }
 }
 

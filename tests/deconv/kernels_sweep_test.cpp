@@ -128,11 +128,7 @@ void check_forward(int seed) {
   const test::values x = test::random_values<element>(test::dims_of<typename Op::src>(3), seed);
   const test::values w = test::random_values<element>(test::dims_of<typename Op::weights>(), seed + 1);
   const test::values b = test::random_values<float>(test::dims_of<typename Op::bias>(), seed + 2);
-  test::values wanted = test::reference_deconv(x, w, &b, Op::config, Op::src::axes);
-  const test::values old = test::random_values<element>(wanted.dims, seed + 3);
-  for (std::size_t i = 0; Op::config.accumulate && i < old.data.size(); ++i) wanted.data[i] += old.data[i];
-  const double allowed = test::accuracy<element> * wanted.largest();
-  for (double& y : wanted.data) y = test::activated(y, Op::config.activation);
+  const auto e = test::expect_forward<Op>(x, w, &b, seed);
 
   for (const auto side : {test::guarded_bytes::guard::after, test::guarded_bytes::guard::before}) {
     test::buffer<typename Op::src> src(x, side);
@@ -141,12 +137,12 @@ void check_forward(int seed) {
     test::buffer<typename Op::dst> dst(x.dims[0], side);
     test::reversed_threads threads{2};
     dst.poison();
-    if (Op::config.accumulate) dst.assign(old);
+    if (Op::config.accumulate) dst.assign(e.old);
     detail::scratch_space scratch({}, Pass::plain_need, threads.threads());
     test::require_ok(scratch.acquire());
     Pass::pack_and_run({src.view().data(), bias.view().data(), dst.view().data(), x.dims[0]}, weights.view().data(),
                        scratch, threads);
-    test::require_no_fault(dst.fault(wanted, allowed));
+    test::require_no_fault(dst.fault(e.wanted, e.allowed));
   }
 }
 

@@ -15,6 +15,14 @@ inline constexpr index_t typical_batch = 4;
 inline constexpr double large_pass_slots = 1.5e6;
 inline constexpr index_t least_tasks = 64;
 
+/// How many tasks a pass of so many slots is cut into, where each has a price of its own.
+constexpr index_t tasks_worth(double slots) {
+  return slots > large_pass_slots ? least_tasks : max(static_cast<index_t>(slots / 100'000), 1);
+}
+
+/// Rounds `n` elements up to an odd number of cache lines. Rows so far apart spread over the sets of the cache.
+constexpr index_t round_to_odd_lines(index_t n, index_t line) { return (ceil_div(n, line) | 1) * line; }
+
 inline constexpr int most_points = 14;
 
 /// How many lines are prefetched at once. Many more would fill the processor's buffers, and stall it.

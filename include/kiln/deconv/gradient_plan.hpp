@@ -192,7 +192,7 @@ class gradient_planner {
   [[nodiscard]] constexpr gradient_plan best_slices(gradient_plan p) const {
     const double total = slice_work(p).slots * real(p.groups) * real(pixel_blocks::pixels(extent_)) +
                          real(p.weights()) / 2 + real(elements()) * 0.6;
-    const index_t tasks = total > large_pass_slots ? least_tasks : max(static_cast<index_t>(total / 100'000), 1);
+    const index_t tasks = tasks_worth(total);
     gradient_plan result;
     const auto offer = [&](index_t groups, index_t channels, index_t outputs) {
       p.slice_groups = groups;

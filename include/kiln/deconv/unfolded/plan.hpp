@@ -18,25 +18,23 @@ struct matrices {
   index_t pixels;  ///< Of the whole batch.
   index_t line;    ///< The elements of a cache line.
 
-  /// Rows are an odd number of lines apart, so that they spread over the sets of the cache.
-  [[nodiscard]] constexpr index_t item_pitch() const { return (ceil_div(items, line) | 1) * line; }
+  [[nodiscard]] constexpr index_t item_pitch() const { return round_to_odd_lines(items, line); }
   [[nodiscard]] constexpr index_t map_size() const { return round_up(channels * pixels, line); }
 };
+
+constexpr matrices matrices_of(const deconv_geometry& g, int element_bytes) {
+  return {g.in_channels, saturating_volume(g.weights_extent()) / g.in_channels,
+          saturating_volume(g.src_extent()) / g.in_channels, 64 / element_bytes};
+}
 
 /// The limits keep the scratch of a pass within a few MiB, and its sums short enough to be accurate.
 constexpr bool can_unfold(const deconv_geometry& g, const machine& target, int element_bytes) {
   if (target.vector_bytes == 0 || g.groups > 1 || g.batch == dynamic || g.in_channels < 32) return false;
   point outputs = g.dst_extent();
   outputs.c = 1;
-  const index_t pixels = saturating_volume(g.src_extent()) / g.in_channels;
-  const index_t items = saturating_volume(g.weights_extent()) / g.in_channels;
-  return pixels <= most_pixels && g.in_channels <= 4096 && items <= 32'768 && saturating_volume(outputs) <= 4096 &&
-         items % target.lanes(element_bytes) == 0 && round_up(pixels, 16) * items * element_bytes <= 4 << 20;
-}
-
-constexpr matrices matrices_of(const deconv_geometry& g, int element_bytes) {
-  return {g.in_channels, saturating_volume(g.weights_extent()) / g.in_channels,
-          saturating_volume(g.src_extent()) / g.in_channels, 64 / element_bytes};
+  const matrices m = matrices_of(g, element_bytes);
+  return m.pixels <= most_pixels && m.channels <= 4096 && m.items <= 32'768 && saturating_volume(outputs) <= 4096 &&
+         m.items % target.lanes(element_bytes) == 0 && round_up(m.pixels, 16) * m.items * element_bytes <= 4 << 20;
 }
 
 struct plan {
@@ -87,8 +85,7 @@ class planner {
 
  private:
   [[nodiscard]] constexpr index_t tasks() const {
-    const double slots = real(m_.channels * m_.items / target_.lanes(bytes_)) * real(m_.pixels + 4);
-    return slots > large_pass_slots ? least_tasks : max(static_cast<index_t>(slots / 100'000), 1);
+    return tasks_worth(real(m_.channels * m_.items / target_.lanes(bytes_)) * real(m_.pixels + 4));
   }
 
   /// To fill the map and the windows, or to empty them.

@@ -5,6 +5,7 @@
 // of the output side. backward_weights sums over the tiles instead, and its slice is a part of each side.
 #pragma once
 
+#include <kiln/deconv/cost.hpp>
 #include <kiln/deconv/pass.hpp>
 #include <kiln/deconv/winograd/form.hpp>
 
@@ -49,8 +50,7 @@ struct plan {
     return result;
   }
 
-  /// Rows and planes are an odd number of cache lines apart, so that they spread over the sets of the cache.
-  [[nodiscard]] constexpr index_t odd_lines(index_t n) const { return (ceil_div(n, line) | 1) * line; }
+  [[nodiscard]] constexpr index_t odd_lines(index_t n) const { return round_to_odd_lines(n, line); }
   [[nodiscard]] constexpr index_t row_pitch(index_t n) const { return n % (4 * line) == 0 ? n + line : n; }
 
   /// Transformed inputs lie by point, tile and depth. Their runs are adjacent, and the last may overhang.
