@@ -6,7 +6,7 @@
 
 #include <kiln/batch_norm/formulas.hpp>
 #include <kiln/batch_norm/tables.hpp>
-#include <kiln/simd/stream.hpp>
+#include <kiln/simd/non_temporal.hpp>
 
 namespace kiln::detail::inline KILN_DETAIL_TARGET::norm {
 

@@ -11,7 +11,7 @@
 #include <array>
 #include <cstddef>
 #include <kiln/core/integer.hpp>
-#include <kiln/simd/target.hpp>
+#include <kiln/simd/machine.hpp>
 #include <kiln/tensor/placement.hpp>
 #include <numeric>
 

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <kiln/core/affine.hpp>
 #include <kiln/deconv/config.hpp>
-#include <kiln/simd/target.hpp>
+#include <kiln/simd/machine.hpp>
 #include <kiln/tensor/validate.hpp>
 #include <numeric>
 #include <span>

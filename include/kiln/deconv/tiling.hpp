@@ -8,7 +8,7 @@
 #include <array>
 #include <kiln/deconv/config.hpp>
 #include <kiln/deconv/phases.hpp>
-#include <kiln/simd/target.hpp>
+#include <kiln/simd/machine.hpp>
 #include <kiln/tensor/placement.hpp>
 
 namespace kiln::detail {

@@ -6,8 +6,8 @@
 #include <kiln/pool/layer.hpp>
 #include <kiln/pool/reducers.hpp>
 #include <kiln/pool/walk.hpp>
+#include <kiln/simd/non_temporal.hpp>
 #include <kiln/simd/shuffle.hpp>
-#include <kiln/simd/stream.hpp>
 
 namespace kiln::detail::inline KILN_DETAIL_TARGET {
 

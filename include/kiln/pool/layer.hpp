@@ -5,7 +5,7 @@
 #include <kiln/pool/config.hpp>
 #include <kiln/pool/plan.hpp>
 #include <kiln/pool/tiling.hpp>
-#include <kiln/simd/stream.hpp>
+#include <kiln/simd/non_temporal.hpp>
 #include <kiln/simd/vec.hpp>
 #include <kiln/tensor/spec.hpp>
 #include <kiln/tensor/storage.hpp>

@@ -3,7 +3,7 @@
 #pragma once
 
 #include <kiln/pool/config.hpp>
-#include <kiln/simd/target.hpp>
+#include <kiln/simd/machine.hpp>
 #include <kiln/tensor/placement.hpp>
 #include <numeric>
 

@@ -5,7 +5,7 @@
 #pragma once
 
 #include <kiln/core/config.hpp>
-#include <kiln/simd/target.hpp>
+#include <kiln/simd/machine.hpp>
 #include <type_traits>
 
 #if defined(KILN_DETAIL_X86) || defined(KILN_DETAIL_NEON)
