@@ -1,6 +1,8 @@
 // Batch normalization: inference, training, and the gradients of both. docs/batch_norm.md is its reference.
 #pragma once
 
+#include <kiln/core/push_macros.hpp>
+
 #include <cstddef>
 #include <cstdint>
 #include <kiln/batch_norm/config.hpp>
@@ -235,3 +237,5 @@ struct batch_norm {
 };
 
 }  // namespace kiln::inline KILN_DETAIL_TARGET
+
+#include <kiln/core/pop_macros.hpp>

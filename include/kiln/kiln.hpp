@@ -1,7 +1,11 @@
 // All of kiln that needs no threads, streams or files.
 #pragma once
 
+#include <kiln/core/push_macros.hpp>
+
 #include <kiln/batch_norm.hpp>
 #include <kiln/deconv.hpp>
 #include <kiln/pool.hpp>
 #include <kiln/tensor.hpp>
+
+#include <kiln/core/pop_macros.hpp>

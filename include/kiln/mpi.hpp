@@ -1,6 +1,8 @@
 // kiln::mpi_group: sums over the ranks of an MPI communicator. docs/training.md is its reference.
 #pragma once
 
+#include <kiln/core/push_macros.hpp>
+
 #include <mpi.h>
 
 #include <array>
@@ -122,3 +124,5 @@ struct mpi_group {
 };
 
 }  // namespace kiln
+
+#include <kiln/core/pop_macros.hpp>

@@ -1,6 +1,8 @@
 // kiln::load_npy and kiln::save_npy: NumPy's .npy files. See docs/files.md.
 #pragma once
 
+#include <kiln/core/push_macros.hpp>
+
 #include <filesystem>
 #include <kiln/npy/array.hpp>
 #include <kiln/npy/file.hpp>
@@ -58,3 +60,5 @@ status save_npy(const std::filesystem::path& path, const From& from) {
 
 }  // namespace KILN_DETAIL_TARGET
 }  // namespace kiln
+
+#include <kiln/core/pop_macros.hpp>

@@ -1,6 +1,8 @@
 // kiln::openmp: an executor on the program's OpenMP threads. docs/threads.md is its reference.
 #pragma once
 
+#include <kiln/core/push_macros.hpp>
+
 #if !defined(_OPENMP)
 #error "kiln: <kiln/openmp.hpp> needs OpenMP: compile with -fopenmp, or link CMake's OpenMP::OpenMP_CXX"
 #else
@@ -48,3 +50,5 @@ struct openmp {
 }  // namespace kiln
 
 #endif
+
+#include <kiln/core/pop_macros.hpp>

@@ -1,6 +1,8 @@
 // kiln::max_pool and kiln::avg_pool, with their gradients. docs/pooling.md gives the formulas.
 #pragma once
 
+#include <kiln/core/push_macros.hpp>
+
 #include <cstddef>
 #include <kiln/exec/executor.hpp>
 #include <kiln/exec/scratch.hpp>
@@ -157,3 +159,5 @@ struct avg_pool {
 };
 
 }  // namespace kiln::inline KILN_DETAIL_TARGET
+
+#include <kiln/core/pop_macros.hpp>

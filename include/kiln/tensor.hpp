@@ -1,6 +1,8 @@
 // Specs, layouts, tensors, views, reorder, quantization and statuses.
 #pragma once
 
+#include <kiln/core/push_macros.hpp>
+
 #include <kiln/core/isa.hpp>
 #include <kiln/core/status.hpp>
 #include <kiln/tensor/layout.hpp>
@@ -10,3 +12,5 @@
 #include <kiln/tensor/spec.hpp>
 #include <kiln/tensor/storage.hpp>
 #include <kiln/tensor/view.hpp>
+
+#include <kiln/core/pop_macros.hpp>

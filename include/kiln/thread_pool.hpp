@@ -1,6 +1,8 @@
 // kiln::thread_pool: an executor with threads of its own. docs/threads.md is its reference.
 #pragma once
 
+#include <kiln/core/push_macros.hpp>
+
 #include <kiln/core/status.hpp>
 #include <kiln/exec/executor.hpp>
 #include <kiln/exec/job.hpp>
@@ -40,3 +42,5 @@ class thread_pool {
 };
 
 }  // namespace kiln
+
+#include <kiln/core/pop_macros.hpp>

@@ -1,6 +1,8 @@
 // kiln::tune: times every variant of a deconvolution on this machine.
 #pragma once
 
+#include <kiln/core/push_macros.hpp>
+
 #include <algorithm>
 #include <chrono>
 #include <cstddef>
@@ -163,3 +165,5 @@ template <class Op, executor Executor = serial>
 
 }  // namespace KILN_DETAIL_TARGET
 }  // namespace kiln
+
+#include <kiln/core/pop_macros.hpp>
