@@ -1,6 +1,7 @@
 // kiln::affine: what the values of 8-bit elements stand for.
 #pragma once
 
+#include <concepts>
 #include <kiln/core/config.hpp>
 #include <kiln/core/element.hpp>
 #include <type_traits>
@@ -46,17 +47,21 @@ KILN_DETAIL_INLINE constexpr bool is_valid_for(affine q) {
   return is_valid_scale(q.scale) && q.zero_point >= lowest_value<E> && q.zero_point <= lowest_value<E> + 255;
 }
 
-/// Rounds to nearest with ties to even, and saturates. NaN becomes the zero point.
-template <class E, class Real>
-KILN_DETAIL_INLINE constexpr E quantized(Real x, affine q) {
-  const Real steps = x / static_cast<Real>(q.scale);
-  const auto low = static_cast<Real>(lowest_value<E> - q.zero_point);
-  const Real kept = steps > low + 255 ? low + 255 : steps >= low ? steps : steps < low ? low : 0;
+/// The nearest integer between `low` and `high`, with ties to even in every rounding mode. NaN becomes 0.
+template <std::floating_point Real>
+KILN_DETAIL_INLINE constexpr int nearest_within(Real x, Real low, Real high) {
+  const Real kept = x > high ? high : x >= low ? x : x < low ? low : 0;
   const int whole = static_cast<int>(kept);
   const Real twice = 2 * (kept - static_cast<Real>(whole));
   const bool odd = whole % 2 != 0;
-  const int nudge = twice > 1 || (twice == 1 && odd) ? 1 : twice < -1 || (twice == -1 && odd) ? -1 : 0;
-  return static_cast<E>(whole + nudge + q.zero_point);
+  return whole + (twice > 1 || (twice == 1 && odd) ? 1 : twice < -1 || (twice == -1 && odd) ? -1 : 0);
+}
+
+/// Rounds to nearest with ties to even, and saturates. NaN becomes the zero point.
+template <class E, class Real>
+KILN_DETAIL_INLINE constexpr E quantized(Real x, affine q) {
+  const auto low = static_cast<Real>(lowest_value<E> - q.zero_point);
+  return static_cast<E>(nearest_within(x / static_cast<Real>(q.scale), low, low + 255) + q.zero_point);
 }
 
 /// Points to 8-bit elements, and reads and writes the values that they stand for.

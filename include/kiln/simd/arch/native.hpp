@@ -1,0 +1,25 @@
+// The file of this unit's instruction set. All intrinsics and assembly are in this folder.
+//
+// The headers of simd/ define every operation portably, on the compiler's generic vectors. A file here overloads those
+// that its instructions do better, under the same name: with exact types, or with the same template and a constraint.
+// Overload resolution then prefers it, so a new instruction set starts as an empty file, and is right at every step.
+#pragma once
+
+#include <kiln/simd/register.hpp>
+
+#if defined(KILN_DETAIL_X86) && KILN_DETAIL_VECTOR_BYTES == 64
+#define KILN_DETAIL_XSIMD_ARCH avx512bw
+#include <kiln/simd/arch/avx512.hpp>
+#elif defined(KILN_DETAIL_X86) && KILN_DETAIL_VECTOR_BYTES == 32
+#define KILN_DETAIL_XSIMD_ARCH avx2
+#include <kiln/simd/arch/avx2.hpp>
+#elif defined(KILN_DETAIL_X86) && defined(__SSE4_1__)
+#define KILN_DETAIL_XSIMD_ARCH sse4_1
+#include <kiln/simd/arch/sse2.hpp>
+#elif defined(KILN_DETAIL_X86)
+#define KILN_DETAIL_XSIMD_ARCH sse2
+#include <kiln/simd/arch/sse2.hpp>
+#elif defined(KILN_DETAIL_NEON)
+#define KILN_DETAIL_XSIMD_ARCH neon64
+#include <kiln/simd/arch/neon.hpp>
+#endif
