@@ -1,9 +1,14 @@
 # shellcheck shell=bash disable=SC2154
 # Sourced after common.sh by the scripts that need Python packages.
 
+# has_modules PYTHON REQUIREMENT...
 has_modules() {
-  "$1" -c 'import sys; del sys.path[0]; import importlib.util as u; sys.exit(not all(map(u.find_spec, sys.argv[1:])))' \
-    "${@:2}" 2>/dev/null
+  "$1" -c '
+import sys
+del sys.path[0]
+from importlib.metadata import version
+from packaging.requirements import Requirement
+sys.exit(not all(r.specifier.contains(version(r.name), True) for r in map(Requirement, sys.argv[1:])))' "${@:2}" 2>/dev/null
 }
 
 # Sets $python to python3 if it has the given packages, and otherwise to an environment in build/ that gets them.

@@ -38,6 +38,18 @@ def deconv(x, w, c):
     ]
 
 
+def conv(x, w, c):
+    groups = int(c.get("groups", 1))
+    x = np.pad(x, [(0, 0), (0, 0), *zip(c["pre_padding"], c["post_padding"], strict=True)])
+    reach = np.array(x.shape[2:]) - (c["kernel"] - 1) * c["dilation"]
+    x = x.reshape(len(x), groups, -1, *x.shape[2:])
+    y = 0
+    for tap in np.ndindex(*c["kernel"]):
+        cells = x[(..., *map(slice, tap * c["dilation"], tap * c["dilation"] + reach, c["stride"]))]
+        y = y + np.einsum("ngi...,goi->ngo...", cells, w[(..., *tap)].reshape(groups, -1, w.shape[1]))
+    return y.reshape(len(x), int(c["out_channels"]), *y.shape[3:])
+
+
 def pool(x, c, largest):
     sizes = np.array(x.shape[2:])
     room = sizes + c["pre_padding"] + c["post_padding"] - (c["kernel"] - 1) * c["dilation"] - 1
@@ -61,7 +73,7 @@ def add_random_layer(b, r, kind):
         return [r.randint(low, high) for _ in range(rank)]
 
     sizes, kernel = draw(2, 7), draw(1, 4 if rank < 3 else 2)
-    a = {"strides": draw(1, 1 if kind == "Conv" else 3), "dilations": draw(1, 2)}
+    a = {"strides": draw(1, 3), "dilations": draw(1, 2)}
     mode = r.choice(("NOTSET", "NOTSET", "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"))
     if mode == "NOTSET":
         a["pads"] = [r.randrange(k) for k in kernel * 2]
@@ -103,7 +115,9 @@ class RandomLayers(ExportCase):
                 if "pool" in name:
                     actual = pool(x, c, largest="max" in name)
                 else:
-                    actual = deconv(x, np.load(self.out / "model" / f"{name}.weights.npy"), c)
+                    actual = (deconv if "deconv" in name else conv)(
+                        x, np.load(self.out / "model" / f"{name}.weights.npy"), c
+                    )
                 self.assertEqual(actual.shape, expected.shape)
                 np.testing.assert_allclose(actual, expected, atol=2e-5)
 
@@ -130,7 +144,7 @@ class Corners(ExportCase):
         self.assertEqual(result, (4, ".kernel = 4, .stride = 2, .pre_padding = 3, .post_padding = 2, .dilation = 2"))
         result = self.config("Conv", 8, 2, dilations=[3], auto_pad="SAME_LOWER")
         self.assertEqual(
-            result, (8, ".out_channels = 1, .kernel = 2, .pre_padding = 1, .post_padding = 2, .dilation = 3")
+            result, (8, ".out_channels = 1, .kernel = 2, .pre_padding = 2, .post_padding = 1, .dilation = 3")
         )
 
     def test_the_overhang_counts_only_on_request(self):

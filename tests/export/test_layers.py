@@ -107,7 +107,7 @@ class Weights(ExportCase):
         given = [b.constant(each, "f") for each in ([2, -3], [1, 1], [1, 2], [15, 8])]  # Scale, shift, mean, variance.
         b.node("BatchNormalization", y, *given, epsilon=1.0)
         self.assertIn("Wrote 1 of 1", self.export(b, "--fold-batch-norm"))
-        self.assertEqual(np.load(self.out / "model/conv_a.weights.npy").tolist(), [[[1, 0.5], [-4, -3]]])
+        self.assertEqual(np.load(self.out / "model/conv_a.weights.npy").tolist(), [[[0.5, 1]], [[-3, -4]]])
         self.assertEqual(np.load(self.out / "model/conv_a.bias.npy").tolist(), [3, -3])
 
     def test_nothing_is_absorbed_unasked_or_if_another_needs_the_tensor(self):
@@ -200,7 +200,9 @@ class Sizes(ExportCase):
     def test_selection(self):
         b = self.chain([1, 2, 5])
         for pattern in ("MaxPool", "down", "d?wn", "max_pool_*"):
-            self.assertRegex(self.listing(b, "--select", pattern), r"\Amax_pool_down: [^\n]*\n\Z")
+            self.assertRegex(
+                self.listing(b, "--select", pattern), r"\Amax_pool_down: .*\nLeft to .*: 1 ConvTranspose, 1 Relu\n\Z"
+            )
 
 
 def refused_models():
@@ -220,18 +222,28 @@ def refused_models():
         b.batch_norm(b.input([1, 2, 3]), 2, **attributes)
         return b
 
+    def one(add):
+        b = Builder()
+        add(b)
+        return b
+
+    def weights(add):
+        return one(lambda b: b.node("Conv", b.input([1, 1, 8]), add(b)))
+
+    unused = conv().model(outputs=["x0"])
+    del unused.graph.output[0]
     branching = Builder()
     inner = onnx.helper.make_node("MaxPool", [branching.input([1, 1, 4])], ["y"], kernel_shape=[2])
     branch = onnx.helper.make_graph([inner], "branch", [], [onnx.helper.make_empty_tensor_value_info("y")])
     branching.node("If", branching.input([], bool), then_branch=branch, else_branch=branch)
     return {
         Reason.INDICES: pool([1, 1, 4], outputs=["indices"]),
-        Reason.INTEGER_POOLING: pool([1, 1, 4], np.int8),
+        Reason.OPERATOR: one(lambda b: b.node("LpPool", b.input([1, 1, 4]), kernel_shape=[2])),
         Reason.TRAINING: norm(training_mode=1),
         Reason.PER_POSITION: norm(spatial=0),
         Reason.TOO_MANY_AXES: pool([1, 1, 2, 2, 2, 2]),
-        Reason.STRIDED: conv(strides=[2]),
-        Reason.NEGATIVE_PADDING: conv(pads=[2, 0]),
+        Reason.NOT_DENSE: one(lambda b: b.node("Gemm", b.input([2, 3]), b.normal(2, 4), transA=1)),
+        Reason.NEGATIVE_PADDING: conv(pads=[-1, 0]),
         Reason.EMPTY: pool([1, 1, 4], kernel=[5]),
         Reason.EMPTY_WINDOW: pool([1, 1, 2], kernel=[2], dilations=[3], pads=[2, 2]),
         Reason.TOO_LARGE: pool([1, 1, 2**31, 2**31]),
@@ -239,6 +251,10 @@ def refused_models():
         Reason.NOT_CONSTANT: conv(constant=False),
         Reason.ATTRIBUTE: conv(flavour=1),
         Reason.SUBGRAPH: branching,
+        Reason.FOLDING: weights(lambda b: b.node("ConstantOfShape", b.constant([1, 100_000, 100_000]))),
+        Reason.OVERFLOW: weights(lambda b: b.node("Cast", b.constant([[[1e39]]]), to=onnx.TensorProto.FLOAT)),
+        Reason.CONSTANT: one(lambda b: b.node("MaxPool", b.normal(1, 1, 4), kernel_shape=[2])),
+        Reason.UNUSED: unused,
     }
 
 
@@ -254,10 +270,10 @@ class Refusals(ExportCase):
 
     def test_the_other_layers_are_written(self):
         b = Builder()
-        y = b.node("Conv", b.input([1, 1, 8]), b.normal(1, 1, 2), strides=[2], name="strided")
+        y = b.node("Conv", b.input([1, 1, 8]), b.normal(1, 1, 2), strides=[2], name="odd", flavour=1)
         b.node("MaxPool", y, kernel_shape=[2], extra_outputs=["unused"])
-        self.assert_fails(b, "cannot express Conv 'strided'", "--select", "strided", "--select", "MaxPool")
-        self.assertRegex(self.export(b), "skipped Conv 'strided'.*\n.*-> float 1x1x3.*\nWrote 1 of 2")
+        self.assert_fails(b, "cannot express Conv 'odd'", "--select", "odd", "--select", "MaxPool")
+        self.assertRegex(self.export(b), "skipped Conv 'odd'.*\n.*-> float 1x1x3.*\nWrote 1 of 2")
 
 
 if __name__ == "__main__":

@@ -40,10 +40,6 @@ def expected_refusal(case):
         return "training mode"
     if len(node.output) > 1:
         return "Indices"
-    if case.data_sets[0][0][0].dtype.kind in "iu":
-        return "8-bit"
-    if node.op_type == "Conv" and max(attributes.get("strides", [1])) > 1:
-        return "stride above 1"
     return None
 
 

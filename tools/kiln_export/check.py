@@ -8,8 +8,9 @@ import numpy as np
 import onnx
 
 from .constants import Constants
+from .convert import DENSE, REDUCTIONS
 from .errors import ExportError, first_line
-from .geometry import CONVOLUTIONS, POOLS
+from .geometry import POOLS, WINDOWS
 from .graph import Node
 from .header import Style, npy
 from .layer import Element, Layer
@@ -17,7 +18,9 @@ from .layer import Element, Layer
 _DYNAMIC_BATCH = 2
 _OPSET = 22
 # None of these changes the result of a node that became a layer, and that operator set lacks them.
-_DROPPED = ("consumed_inputs", "is_test", "spatial", "precision", "output_dtype", "min", "max")
+_DROPPED = (
+    "axes", "broadcast", "consumed_inputs", "is_test", "keepdims", "max", "min", "output_dtype", "precision", "spatial",
+)  # fmt: skip
 
 
 def files(layers: dict[str, Layer], constants: Constants, style: Style) -> dict[str, bytes]:
@@ -35,13 +38,13 @@ def files(layers: dict[str, Layer], constants: Constants, style: Style) -> dict[
 
 def _tolerance(layer: Layer) -> float:
     """kiln's promise for the type. The reference is computed in float, so double gets no more than float's."""
-    if layer.dst.element.is_integer:
-        return 1
     if layer.operator == "max_pool":
         return 0
+    if layer.dst.element.is_integer:
+        return 1
     if not layer.dst.element.is_short:
         return 2e-5
-    rounded_again = layer.operator == "deconv" and any(node.kind == "BatchNormalization" for node in layer.nodes)
+    rounded_again = layer.is_convolution and any(node.kind == "BatchNormalization" for node in layer.nodes)
     return (1e-3 if layer.dst.element is Element.FLOAT16 else 8e-3) * (2 if rounded_again else 1)
 
 
@@ -74,7 +77,8 @@ def _reference(name: str, layer: Layer, constants: Constants, src: np.ndarray) -
     except ImportError as error:
         raise ExportError("--check needs ONNX Runtime: pip install onnxruntime") from error
 
-    src = _widened(src)
+    is_dense = any(node.kind in DENSE for node in layer.nodes)
+    src = _widened(src[..., 0] if is_dense else src)
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads = 1
@@ -84,6 +88,7 @@ def _reference(name: str, layer: Layer, constants: Constants, src: np.ndarray) -
         dst = session.run(None, {"0": src})[0]
     except Exception as error:
         raise ExportError(f"--check: ONNX Runtime cannot run {name}: {first_line(error)}") from error
+    dst = dst[..., None] if is_dense else dst
     if dst.shape != (len(src), layer.dst.channels, *layer.dst.spatial):
         raise ExportError(f"--check: {name} gives {layer.dst}, but ONNX Runtime gives the shape {list(dst.shape)}")
     return dst
@@ -98,6 +103,8 @@ def _model_of(layer: Layer, constants: Constants, src: np.ndarray) -> bytes:
         values = [_widened(constants[name]) if name else None for name in node.inputs[1:]]
         if node.has("min") or node.has("max"):
             values = [np.array(node.real(*bound), np.float32) for bound in (("min", -np.inf), ("max", np.inf))]
+        if node.kind in REDUCTIONS and node.has("axes"):
+            values = [np.array(node.integers("axes"), np.int64)]
         if node.kind == "QuantizeLinear" and not node.optional_input(2):
             values = [values[0], np.zeros(np.shape(values[0]), layer.dst.element.dtype)]
         inputs = ["" if value is None else f"{i}.{k}" for k, value in enumerate(values)]
@@ -116,16 +123,17 @@ def _model_of(layer: Layer, constants: Constants, src: np.ndarray) -> bytes:
 
 def _explicit_padding(node: Node, layer: Layer) -> dict[str, Any]:
     """Attributes that spell out the window, where ONNX Runtime would not read the node's own as the standard does."""
-    if node.kind not in (*CONVOLUTIONS, *POOLS):
+    if node.kind not in WINDOWS:
         return {}
     axes = layer.axes
     unusual = any(a.extent < a.stride or (a.dilation > 1 and node.kind != "ConvTranspose") for a in axes)
     is_same = node.text("auto_pad", "").startswith("SAME")
     with_channels = len(node.integers("output_shape")) > len(axes)
-    if not ((unusual and is_same) or with_channels or layer.counts_overhang):
+    is_negative = min(node.integers("pads"), default=0) < 0
+    if not ((unusual and is_same) or with_channels or is_negative or layer.counts_overhang):
         return {}
     pads = [a.before for a in axes] + [a.after for a in axes]
-    if node.kind == "Conv":
-        return {"auto_pad": "NOTSET", "pads": [a.extent - 1 - pad for a, pad in zip(axes * 2, pads, strict=True)]}
-    own = {"ceil_mode": 0} if node.kind in POOLS else {"output_padding": [a.output_padding for a in axes]}
+    own: dict[str, Any] = {"ceil_mode": 0} if node.kind in POOLS else {}
+    if node.kind == "ConvTranspose":
+        own = {"output_padding": [a.output_padding for a in axes]}
     return {"auto_pad": "NOTSET", "pads": pads, **own}

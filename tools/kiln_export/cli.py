@@ -9,15 +9,14 @@ from pathlib import Path
 from typing import NoReturn, TypeVar
 
 from . import check, header
-from .constants import Constants, read_value
 from .convert import Converter, Options
 from .errors import ExportError, RefusalError, printable
-from .graph import Graph
 from .layer import Layer
+from .model import Given, load
 from .names import is_namespace
+from .onnx_file import read_value
 from .output import write_all
-from .selection import Outcome, exportable, outcomes
-from .shapes import Shapes
+from .selection import Outcome, exportable, left_over, outcomes
 
 T = TypeVar("T")
 
@@ -100,13 +99,13 @@ def _run(given: argparse.Namespace) -> None:
     dims = _assignments("--shape", given.shape, "input=1x3x224x224, with sizes of at least 1", _shape)
     paths = _assignments("--value", given.value, "weights=file.npy", Path)
 
-    graph = Graph(given.model)
-    constants = Constants(graph, {name: read_value(path) for name, path in paths.items()})
-    shapes = Shapes(graph, constants, sizes, dims)
-    constants.elements = shapes.elements()
+    values = {name: read_value(path) for name, path in paths.items()}
+    graph, constants, shapes = load(given.model, Given(sizes, dims, values))
     options = Options(given.dynamic_batch, given.fold_batch_norm, given.fuse_activations, given.count_overhang)
     found = outcomes(Converter(graph, constants, shapes, options), given.select)
     lines = [line for outcome in found for line in _describe(outcome)] or ["The model has no layer of kiln's kinds."]
+    if others := left_over(graph, found):
+        lines.append(f"Left to your program: {others}")
     if given.output is not None:
         layers = exportable(found, given.select)
         style = header.Style(given.name, given.layout, inline=given.weights == "inline")

@@ -5,15 +5,18 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .constants import Constants
+from .constants import Constants, Quantized
 from .errors import Reason, RefusalError
-from .geometry import CONVOLUTIONS, POOLS, deconv_axes, pool_axes, rounds_up
+from .geometry import CONVOLUTIONS, POOLS, Axis, convolution_axes, pool_axes, rounds_up
 from .graph import Graph, Node
 from .layer import Activation, Element, Layer, Parameter, Quantization, Spec
-from .quantization import NotEightBitError, affine_of, quantized_weights
+from .quantization import NotEightBitError, affine_of
 from .shapes import Shapes
 
-KINDS = (*CONVOLUTIONS, "BatchNormalization", *POOLS)
+DENSE = ("Gemm", "MatMul")
+GLOBAL_POOLS = ("GlobalMaxPool", "GlobalAveragePool")
+REDUCTIONS = ("ReduceMax", "ReduceMean")  # Over all spatial axes, they are global pools.
+KINDS = (*CONVOLUTIONS, *DENSE, "BatchNormalization", *POOLS, *GLOBAL_POOLS)
 
 _WINDOW = ("auto_pad", "dilations", "kernel_shape", "pads", "strides")
 _LONGEST_INTEGER_SUM = (2**31 - 1) // (255 * 128)
@@ -34,25 +37,38 @@ class Converter:
     shapes: Shapes
     options: Options
 
+    def is_layer(self, node: Node) -> bool:
+        if node.kind not in REDUCTIONS:
+            return node.kind in KINDS
+        rank, given = len(self.shapes[node.input(0)].dims or ()), node.optional_input(1)
+        if rank < 3 or given not in self.constants:
+            return False
+        axes = self.constants[given].reshape(-1).tolist() if given else node.integers("axes")
+        return sorted(axis % rank for axis in axes) == list(range(2, rank))
+
     def layer(self, node: Node) -> Layer:
         """Raises RefusalError if kiln cannot express the node."""
-        if node.kind in POOLS:
-            layer = self._pool(node)
-        elif node.kind in CONVOLUTIONS:
-            layer = self._deconv(node)
-        else:
+        if not self.is_layer(node):
+            raise RefusalError(Reason.OPERATOR)
+        if node.kind in CONVOLUTIONS:
+            layer = self._convolution(node)
+        elif node.kind in DENSE:
+            layer = self._dense(node)
+        elif node.kind == "BatchNormalization":
             layer = self._batch_norm(node)
+        else:
+            layer = self._quantize_pool(self._pool(node))
         for spec in (layer.src, layer.dst):
             if (spec.batch or 1) * (spec.channels + 15) * math.prod(spec.spatial) >= 2**59:
                 raise RefusalError(Reason.TOO_LARGE)
-        if self.options.fuse_activations and node.kind not in POOLS:
+        if self.options.fuse_activations and layer.parameters:
             self._fuse_activation(layer)
         return layer
 
     def _src(self, node: Node, least_rank: int) -> Spec:
         known = self.shapes[node.input(0)]
-        if known.element in (Element.INT8.value, Element.UINT8.value):
-            raise RefusalError(Reason.INTEGER_POOLING if node.kind in POOLS else Reason.ELEMENT)
+        if known.element in (Element.INT8.value, Element.UINT8.value) and "Max" not in node.kind:
+            raise RefusalError(Reason.ELEMENT)
         if known.element and known.element not in (element.value for element in Element):
             raise RefusalError(Reason.ELEMENT)
         if known.dims is not None and len(known.dims) > 5:
@@ -69,6 +85,8 @@ class Converter:
 
     def _reals(self, node: Node, index: int) -> np.ndarray:
         values = self.constants[node.input(index)]
+        if node.input(index) in self.constants.overflowed:
+            raise RefusalError(Reason.OVERFLOW, f"'{node.input(index)}' as {values.dtype}")
         if values.dtype not in [element.dtype for element in Element if not element.is_integer]:
             raise node.damaged(f"has {values.dtype} elements in input {index}")
         with np.errstate(invalid="ignore"):
@@ -81,6 +99,14 @@ class Converter:
         return values
 
     def _pool(self, node: Node) -> Layer:
+        if node.kind not in POOLS:
+            node.allow_only("axes", "keepdims", "noop_with_empty_axes")
+            src = self._src(node, least_rank=3)
+            if math.prod(src.spatial) >= 2**31:
+                raise RefusalError(Reason.TOO_LARGE)
+            dst = replace(src, spatial=(1,) * len(src.spatial))
+            whole = tuple(Axis(size, 1, 1, 0, 0, 1) for size in src.spatial)
+            return Layer("max_pool" if "Max" in node.kind else "avg_pool", [node], src, dst, axes=whole)
         node.allow_only(*_WINDOW, "ceil_mode", "count_include_pad", "storage_order")
         if any(map(self.graph.is_used, node.outputs[1:])):
             raise RefusalError(Reason.INDICES)
@@ -109,34 +135,77 @@ class Converter:
         src = self._src(node, least_rank=1)
         statistics = self._statistics(node, src.channels)
         parameters = {name: Parameter.rounded(src.element.compute, values) for name, values in statistics.items()}
-        return Layer("batch_norm", [node], src, src, parameters, epsilon=epsilon)
+        notes = ["it stays in floating point, as every batch norm does"] if self._dequantizer(node) else []
+        return Layer("batch_norm", [node], src, src, parameters, epsilon=epsilon, notes=notes)
 
-    def _deconv(self, node: Node) -> Layer:
-        node.allow_only(*_WINDOW, "group", *(("output_padding", "output_shape") if node.kind != "Conv" else ()))
-        if node.kind == "Conv" and max(node.integers("strides"), default=1) > 1:
-            raise RefusalError(Reason.STRIDED)
-        src = self._src(node, least_rank=3)
-        groups = node.integer("group", 1)
+    def _weights(self, node: Node, src: Spec) -> np.ndarray:
         weights = self._reals(node, 1)
         if self.constants[node.input(1)].dtype != src.element.dtype:
             raise node.damaged("has weights of another type than its input")
+        return weights
+
+    def _convolution(self, node: Node) -> Layer:
+        transposed = node.kind == "ConvTranspose"
+        node.allow_only(*_WINDOW, "group", *(("output_padding", "output_shape") if transposed else ()))
+        src = self._src(node, least_rank=3)
+        groups = node.integer("group", 1)
+        weights = self._weights(node, src)
         if weights.ndim != len(src.spatial) + 2 or weights.size == 0 or groups < 1 or len(weights) % groups != 0:
             raise node.damaged(f"has weights of the shape {list(weights.shape)} and {groups} groups")
-        weights = _in_kiln_order(node, weights, groups)
-        if len(weights) != src.channels:
-            raise node.damaged(f"has weights for {len(weights)} channels, and an input of {src.channels}")
+        whole, grouped = len(weights), weights.shape[1] * groups
+        inputs, outputs = (whole, grouped) if transposed else (grouped, whole)
+        if inputs != src.channels:
+            raise node.damaged(f"has weights for {inputs} channels, and an input of {src.channels}")
 
-        axes = deconv_axes(node, src.spatial, weights.shape[2:])
-        dst = replace(src, channels=weights.shape[1] * groups, spatial=tuple(axis.output for axis in axes))
-        layer = Layer("deconv", [node], src, dst, axes=axes, groups=groups)
-        bias = self._per_channel(node, 2, dst.channels) if node.optional_input(2) else None
-        if not self._quantize(layer):
+        axes = convolution_axes(node, src.spatial, weights.shape[2:])
+        dst = replace(src, channels=outputs, spatial=tuple(axis.output for axis in axes))
+        layer = Layer("deconv" if transposed else "conv", [node], src, dst, axes=axes, groups=groups)
+        bias = self._per_channel(node, 2, outputs) if node.optional_input(2) else None
+        return self._with_parameters(layer, weights, bias, self.constants.quantized.get(node.input(1)))
+
+    def _dense(self, node: Node) -> Layer:
+        """A 1x1 convolution of one position. Every axis but the last counts as the batch."""
+        node.allow_only("alpha", "beta", "transA", "transB", "broadcast")
+        is_vector = len(self.shapes[node.input(0)].dims or ()) == 1
+        if is_vector or node.integer("transA", 0) != 0 or self.constants[node.input(1)].ndim != 2:
+            raise RefusalError(Reason.NOT_DENSE)
+        given = self._src(node, least_rank=2)
+        *rows, inputs = given.channels, *given.spatial
+        src = Spec(given.element, given.batch and given.batch * math.prod(rows), inputs, (1,))
+
+        def arranged(values: np.ndarray) -> np.ndarray:
+            return (values if node.integer("transB", 0) != 0 else values.T)[..., None]
+
+        weights = arranged(self._weights(node, src)) * node.real("alpha", 1)
+        if weights.shape[1] != inputs or weights.size == 0:
+            raise node.damaged(f"has weights for {weights.shape[1]} channels, and an input of {inputs}")
+        bias = None
+        if node.optional_input(2):
+            bias = self._reals(node, 2) * node.real("beta", 1)
+            if bias.shape not in ((), (1,), (1, 1), (len(weights),), (1, len(weights))):
+                raise RefusalError(Reason.NOT_DENSE)
+            bias = np.broadcast_to(bias.reshape(-1), len(weights))
+        stored = self.constants.quantized.get(node.input(1))
+        if isinstance(stored, Quantized):
+            plain = node.real("alpha", 1) == 1
+            stored = Quantized(arranged(stored.integers), arranged(stored.scales)) if plain else "it has an 'alpha'"
+        layer = Layer("conv", [node], src, replace(src, channels=len(weights)), axes=(Axis(1, 1, 1, 0, 0, 1),))
+        return self._with_parameters(layer, weights, bias, stored)
+
+    def _with_parameters(
+        self, layer: Layer, weights: np.ndarray, bias: np.ndarray | None, stored: Quantized | str | None
+    ) -> Layer:
+        if not self._quantize(layer, stored):
             if self.options.fold_batch_norm:
                 weights, bias = self._fold_batch_norm(layer, weights, bias)
-            layer.parameters["weights"] = Parameter.rounded(src.element, weights)
+            layer.parameters["weights"] = Parameter.rounded(layer.src.element, weights)
         if bias is not None:
-            layer.parameters["bias"] = Parameter.rounded(src.element.compute, bias)
+            layer.parameters["bias"] = Parameter.rounded(layer.src.element.compute, bias)
         return layer
+
+    def _dequantizer(self, node: Node) -> Node | None:
+        before = self.graph.producers.get(node.input(0))
+        return before if before is not None and before.kind == "DequantizeLinear" else None
 
     def _next(self, layer: Layer, *kinds: str) -> Node | None:
         reader = self.graph.sole_reader(layer.nodes[-1].output)
@@ -146,7 +215,7 @@ class Converter:
         self, layer: Layer, weights: np.ndarray, bias: np.ndarray | None
     ) -> tuple[np.ndarray, np.ndarray | None]:
         norm = self._next(layer, "BatchNormalization")
-        if norm is None:
+        if norm is None or (layer.nodes[0].kind in DENSE and len(self.shapes[norm.input(0)].dims or ()) != 2):
             return weights, bias
         try:
             epsilon, given = _inference_epsilon(norm), self._statistics(norm, layer.dst.channels)
@@ -154,9 +223,10 @@ class Converter:
             return weights, bias
         with np.errstate(all="ignore"):
             factor = given["scale"] / np.sqrt(given["variance"] + epsilon)
-            folded = (_by_output(weights, layer.groups) * factor.reshape(layer.groups, 1, -1, 1)).reshape(weights.shape)
+            folded = weights * factor[output_channels(layer, weights.shape)]
             shift = ((0 if bias is None else bias) - given["mean"]) * factor + given["shift"]
-        if not np.all(np.isfinite(Parameter.rounded(layer.src.element, folded).values)):
+            rounded = folded.astype(layer.src.element.dtype), shift.astype(layer.src.element.compute.dtype)
+        if not all(np.all(np.isfinite(each)) for each in rounded):
             layer.notes.append(f"{norm} is not folded, since the weights would not be finite")
             return weights, bias
         layer.nodes.append(norm)
@@ -181,38 +251,43 @@ class Converter:
             if name := node.optional_input(1 + side):
                 if name not in self.constants or self.constants[name].size != 1:
                     return None
-                bounds[side] = float(self._reals(node, 1 + side).item())
+                bounds[side] = float(self.constants[name].astype(np.float64).item())
         with np.errstate(over="ignore"):
             exact = all(float(np.float32(bound)) == bound for bound in bounds)  # kiln's bounds are floats.
         return Activation("clamp", tuple(bounds)) if exact and bounds[0] <= bounds[1] else None
 
-    def _quantize(self, layer: Layer) -> bool:
+    def _quantize_pool(self, layer: Layer) -> Layer:
+        """Makes it an 8-bit pool, if it lies between a DequantizeLinear and a QuantizeLinear that undo each other."""
+        before, after = self._dequantizer(layer.nodes[0]), self._next(layer, "QuantizeLinear")
+        if before is None:
+            return layer
+        affine = affine_of(before, self.constants, self.shapes)
+        if affine is None or after is None or affine_of(after, self.constants, self.shapes) != affine:
+            layer.notes.append("it stays in floating point, since its input and output are not 8-bit with one scale")
+            return layer
+        src, dst = (replace(spec, element=affine.element) for spec in (layer.src, layer.dst))
+        return replace(layer, nodes=[before, *layer.nodes, after], src=src, dst=dst, affine=affine)
+
+    def _quantize(self, layer: Layer, weights: Quantized | str | None) -> bool:
         """Makes it an 8-bit layer, with its weights, if its input and weights come from DequantizeLinear nodes."""
-        node = layer.nodes[0]
-        before, above = (self.graph.producers.get(node.input(index)) for index in range(2))
-        if before is None or above is None or {before.kind, above.kind} != {"DequantizeLinear"}:
+        before = self._dequantizer(layer.nodes[0])
+        if before is None and weights is None:
             return False
         try:
-            src = affine_of(before, self.constants, self.shapes)
-            if src is None:
+            if not isinstance(weights, Quantized):
+                raise NotEightBitError(weights or "its weights are not quantized")
+            src = affine_of(before, self.constants, self.shapes) if before else None
+            if before is None or src is None:
                 raise NotEightBitError("its input is not 8-bit, with one constant float scale")
-            weights = quantized_weights(above, self.constants)
-            scales = _by_output(_in_kiln_order(node, weights.scales, layer.groups), layer.groups)
-            if np.any(scales != scales[:, :1, :, :1]):
-                raise NotEightBitError("its weights have several scales for one output channel")
-            taps = math.prod(-(-a.kernel // (a.stride // math.gcd(a.stride, a.dilation))) for a in layer.axes)
-            if scales.shape[1] * taps > _LONGEST_INTEGER_SUM:
-                raise NotEightBitError("its sums could overflow 32 bits")
+            scales = _output_scales(layer, weights)
         except NotEightBitError as cause:
             layer.notes.append(f"it stays in floating point, since {cause}")
             return False
 
-        scales = scales[:, 0, :, 0].reshape(-1)
         layer.quantization = Quantization(src, scales[:1] if np.all(scales == scales[0]) else scales)
         layer.src = replace(layer.src, element=src.element)
         layer.nodes.insert(0, before)
-        integers = _in_kiln_order(node, weights.integers, layer.groups)
-        layer.parameters["weights"] = Parameter.rounded(Element.INT8, integers)
+        layer.parameters["weights"] = Parameter.rounded(Element.INT8, weights.integers)
 
         # An activation is part of the layer, asked for or not, where it stands between it and its QuantizeLinear.
         longer = replace(layer, nodes=list(layer.nodes))
@@ -237,14 +312,24 @@ def _inference_epsilon(node: Node) -> float:
     return epsilon
 
 
-def _by_output(weights: np.ndarray, groups: int) -> np.ndarray:
-    """kiln's weights as group, input channel, output channel and tap."""
-    return weights.reshape(groups, len(weights) // groups, weights.shape[1], -1)
+def output_channels(layer: Layer, shape: tuple[int, ...]) -> np.ndarray:
+    """The output channel that each weight feeds, as an array that broadcasts to the weights' shape."""
+    first, second = np.ogrid[: shape[0], : shape[1]]
+    channels = first if layer.operator == "conv" else first // (shape[0] // layer.groups) * shape[1] + second
+    return channels.reshape(channels.shape + (1,) * (len(shape) - 2))
 
 
-def _in_kiln_order(node: Node, weights: np.ndarray, groups: int) -> np.ndarray:
-    """A Conv's weights have their channels exchanged within each group, and every spatial axis reversed."""
-    if node.kind != "Conv":
-        return weights
-    exchanged = _by_output(weights, groups).swapaxes(1, 2)[..., ::-1]
-    return exchanged.reshape(weights.shape[1] * groups, len(weights) // groups, *weights.shape[2:])
+def _output_scales(layer: Layer, weights: Quantized) -> np.ndarray:
+    """The weights' scale for each output channel. Raises NotEightBitError if kiln's arithmetic cannot take them."""
+    if weights.integers.min() < -128 or weights.integers.max() > 127:
+        raise NotEightBitError("its weights, less their zero point, do not fit int8")
+    channels = np.broadcast_to(output_channels(layer, weights.scales.shape), weights.scales.shape)
+    scales = np.empty(layer.dst.channels, np.float32)
+    scales[channels] = weights.scales
+    if np.any(scales[channels] != weights.scales):
+        raise NotEightBitError("its weights have several scales for one output channel")
+    steps = (1 if layer.operator == "conv" else a.stride // math.gcd(a.stride, a.dilation) for a in layer.axes)
+    taps = math.prod(-(-axis.kernel // step) for axis, step in zip(layer.axes, steps, strict=True))
+    if layer.src.channels // layer.groups * taps > _LONGEST_INTEGER_SUM:
+        raise NotEightBitError("its sums could overflow 32 bits")
+    return scales

@@ -20,19 +20,23 @@ class Reason(Enum):
     """Why kiln cannot express a node. docs/export.md lists each of them."""
 
     INDICES = "its Indices output is used"
-    INTEGER_POOLING = "it pools 8-bit elements"
+    OPERATOR = "kiln has no such operator"
     TRAINING = "it is in training mode"
     PER_POSITION = "it has statistics for each position"
     TOO_MANY_AXES = "it has more than three spatial axes"
-    STRIDED = "it is a convolution with a stride above 1"
+    NOT_DENSE = "it is not a dense layer"
     NEGATIVE_PADDING = "it needs negative padding"
     EMPTY = "its input or output is empty"
     EMPTY_WINDOW = "a window holds no input"
     TOO_LARGE = "it is too large"
     ELEMENT = "its element type is not supported"
     NOT_CONSTANT = "a parameter is not constant"
+    FOLDING = "a parameter is past the limits of folding"
+    OVERFLOW = "a parameter overflows its type"
     ATTRIBUTE = "it has an unknown attribute"
     SUBGRAPH = "it is inside a control-flow node"
+    CONSTANT = "its output is constant"
+    UNUSED = "no output of the model needs it"
 
 
 class RefusalError(Exception):

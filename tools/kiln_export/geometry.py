@@ -5,9 +5,11 @@ from dataclasses import dataclass
 
 from .errors import Reason, RefusalError
 from .graph import Node
+from .shapes import TensorType
 
 CONVOLUTIONS = ("ConvTranspose", "Conv")
 POOLS = ("MaxPool", "AveragePool")
+WINDOWS = (*CONVOLUTIONS, *POOLS)
 
 _LARGEST_SETTING = 2**31 - 1
 
@@ -58,13 +60,28 @@ class _Settings:
         return self.before, self.after
 
 
-def deconv_axes(node: Node, sizes: tuple[int, ...], kernel: tuple[int, ...]) -> tuple[Axis, ...]:
-    """For a ConvTranspose, or for a Conv of stride 1 whose weights are flipped."""
+def output_dims(node: Node, src: TensorType, weights: TensorType) -> tuple[int | str, ...] | None:
+    """Of a convolution or a pool, if its input's are known and kiln can express it."""
+    sizes, shape = src.sizes(2), weights.sizes()
+    if not sizes or not src.dims:
+        return None
+    try:
+        if node.kind in POOLS:
+            return (*src.dims[:2], *(axis.output for axis in pool_axes(node, sizes)))
+        if not shape or len(shape) != len(src.dims):
+            return None
+        channels = shape[0] if node.kind == "Conv" else shape[1] * node.integer("group", 1)
+        return (src.dims[0], channels, *(axis.output for axis in convolution_axes(node, sizes, shape[2:])))
+    except RefusalError:
+        return None
+
+
+def convolution_axes(node: Node, sizes: tuple[int, ...], kernel: tuple[int, ...]) -> tuple[Axis, ...]:
     if node.integers("kernel_shape") not in ((), kernel):
         raise node.damaged("has a 'kernel_shape' unlike that of its weights")
     settings = _settings(node, sizes, kernel)
     if node.kind == "Conv":
-        return tuple(map(_flipped_axis, settings))
+        return tuple(map(_sliding_axis, settings))
     extras = _per_axis(node, "output_padding", len(sizes), least=0)
     outputs = node.integers("output_shape")
     if len(outputs) not in (0, len(sizes), len(sizes) + 2):  # Older exporters include N and C.
@@ -91,8 +108,8 @@ def _per_axis(node: Node, name: str, count: int, least: int) -> tuple[int, ...]:
     values = node.integers(name) or (least,) * count
     if len(values) != count:
         raise node.damaged(f"has {len(values)} numbers in '{name}', not {count}")
-    if min(values) < least:
-        raise RefusalError(Reason.NEGATIVE_PADDING) if name == "pads" else node.damaged(f"has '{name}' below {least}")
+    if min(values) < least and name != "pads":
+        raise node.damaged(f"has '{name}' below {least}")
     if max(values) > _LARGEST_SETTING:
         raise RefusalError(Reason.TOO_LARGE)
     return values
@@ -120,13 +137,6 @@ def _transposed_axis(s: _Settings, extra: int, wanted: int | None) -> Axis:
     return _cropped(s, s.split(uncropped - wanted)[0], wanted)
 
 
-def _flipped_axis(s: _Settings) -> Axis:
-    if s.stride != 1:
-        raise RefusalError(Reason.STRIDED)
-    before, after = s.input_padding()
-    return _cropped(s, s.extent - 1 - before, s.size + before + after - s.extent + 1)
-
-
 def _cropped(s: _Settings, before: int, output: int) -> Axis:
     """The deconvolution that keeps `output` results, from number `before` on."""
     if output < 1:
@@ -140,8 +150,10 @@ def _cropped(s: _Settings, before: int, output: int) -> Axis:
     return Axis(s.kernel, s.stride, s.dilation, before, max(after, 0), output, output_padding=max(-after, 0))
 
 
-def _pool_axis(s: _Settings, round_up: bool) -> Axis:
+def _sliding_axis(s: _Settings, round_up: bool = False) -> Axis:
     before, after = s.input_padding()
+    if min(before, after) < 0:
+        raise RefusalError(Reason.NEGATIVE_PADDING)
     if max(before, after) > _LARGEST_SETTING:
         raise RefusalError(Reason.TOO_LARGE)
     output = (s.size + before + after - s.extent + (s.stride - 1 if round_up else 0)) // s.stride + 1
@@ -149,14 +161,19 @@ def _pool_axis(s: _Settings, round_up: bool) -> Axis:
         output -= 1
     if output < 1:
         raise RefusalError(Reason.EMPTY)
+    return Axis(s.kernel, s.stride, s.dilation, before, after, output)
+
+
+def _pool_axis(s: _Settings, round_up: bool) -> Axis:
+    axis = _sliding_axis(s, round_up)
 
     def holds_input(window: int) -> bool:
-        start = window * s.stride - before
+        start = window * s.stride - axis.before
         skipped = max(-(start // s.dilation), 0)
         return skipped < s.kernel and start + skipped * s.dilation < s.size
 
     # Between the ends, taps can only step over the whole input. If size + 1 windows do not, their pattern repeats.
-    inner = range(min(output, s.size + 1) if s.dilation > s.size else 1)
-    if not holds_input(output - 1) or not all(map(holds_input, inner)):
+    inner = range(min(axis.output, s.size + 1) if s.dilation > s.size else 1)
+    if not holds_input(axis.output - 1) or not all(map(holds_input, inner)):
         raise RefusalError(Reason.EMPTY_WINDOW)
-    return Axis(s.kernel, s.stride, s.dilation, before, after, output)
+    return axis

@@ -1,14 +1,13 @@
-"""Reads a model, checks that its graph is whole, and answers who writes and who reads a tensor."""
+"""A model's nodes, and who writes and who reads each tensor."""
 
+import copy
 from collections import defaultdict
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import onnx
-import onnx.inliner
 
-from .errors import DamagedModelError, ExportError, Reason, RefusalError, first_line
+from .errors import DamagedModelError, Reason, RefusalError
 
 STANDARD_DOMAINS = ("", "ai.onnx")
 
@@ -22,6 +21,7 @@ class Node:
         self.inputs: list[str] = list(proto.input)
         self.outputs: list[str] = list(proto.output)
         self.name: str = proto.name or next(iter(self.outputs), "")
+        self.weights_name = self.optional_input(1)  # As in the file, where folding finds the same tensor under another.
         self._attributes = {attribute.name: attribute for attribute in proto.attribute}
 
     def __str__(self) -> str:
@@ -82,36 +82,29 @@ class Node:
 
 
 class Graph:
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self.model = _read(path)
-        graph = self.model.graph
-        self.opset: int = max(entry.version for entry in self.model.opset_import if entry.domain in STANDARD_DOMAINS)
-        self.nodes = [Node(proto) for proto in graph.node]
-        self.initializers: dict[str, onnx.TensorProto] = {tensor.name: tensor for tensor in graph.initializer}
-        self.inputs: dict[str, onnx.ValueInfoProto] = {
-            value.name: value for value in graph.input if value.name not in self.initializers
-        }
-        self.producers: dict[str, Node] = {}
-        self._readers: dict[str, list[Node]] = defaultdict(list)
-        self._results = {value.name for value in graph.output}
+    """The nodes that depend on an input and that an output needs, each after those that feed it."""
 
-        known = {"", *self.initializers, *self.inputs, *(sparse.values.name for sparse in graph.sparse_initializer)}
-        for node in self.nodes:
-            for name in node.inputs:
-                if name not in known:
-                    raise node.damaged(f"reads '{name}', which nothing before it writes")
-                self._readers[name].append(node)
-            for inner in node.nested():
-                for name in inner.inputs:
+    def __init__(
+        self, source: onnx.ModelProto, nodes: list[Node], vanished: dict[Node, Reason], integer_only: bool
+    ) -> None:
+        self._source = source
+        self.nodes = nodes
+        self.vanished = vanished  # The model's other nodes, and why they are not needed.
+        self.integer_only = integer_only  # Whether 8-bit nodes have TFLite's arithmetic, and not ONNX's.
+        self.opset: int = max(entry.version for entry in source.opset_import if entry.domain in STANDARD_DOMAINS)
+        self.inputs: dict[str, onnx.ValueInfoProto] = {value.name: value for value in source.graph.input}
+        self.outputs: list[str] = [value.name for value in source.graph.output]
+        self.producers = {name: node for node in nodes for name in node.outputs if name}
+        self._results = set(self.outputs)
+        self._readers: dict[str, list[Node]] = defaultdict(list)
+        for node in nodes:
+            for reader in (node, *node.nested()):
+                for name in reader.inputs:
                     self._readers[name].append(node)
-            for name in filter(None, node.outputs):
-                if name in known:
-                    raise node.damaged(f"writes '{name}', which exists already")
-                known.add(name)
-                self.producers[name] = node
-        for name in sorted(self._results - known):
-            raise DamagedModelError(f"nothing writes its output '{name}'")
+
+    def readers(self, tensor: str) -> list[Node]:
+        """A node is listed once for each time that it reads the tensor."""
+        return self._readers[tensor]
 
     def is_used(self, tensor: str) -> bool:
         return bool(tensor) and (tensor in self._results or bool(self._readers[tensor]))
@@ -122,34 +115,6 @@ class Graph:
         alone = len(readers) == 1 and tensor not in self._results and readers[0].optional_input(0) == tensor
         return readers[0] if alone else None
 
-
-def _read(path: Path) -> onnx.ModelProto:
-    data = path.read_bytes()
-    try:
-        model = onnx.load_model_from_string(data)
-    except Exception as error:  # Each of protobuf's back ends has errors of its own.
-        raise ExportError(f"{path} is not an ONNX model, or is cut off or damaged") from error
-    if not model.HasField("graph") or not any(entry.domain in STANDARD_DOMAINS for entry in model.opset_import):
-        raise ExportError(f"{path} is not an ONNX model, or is cut off: it lacks a graph or an operator set")
-    _require_text(model)
-    if not model.functions:
-        return model
-    try:
-        return onnx.inliner.inline_local_functions(model)
-    except Exception as error:
-        raise DamagedModelError(f"its functions cannot be inlined: {first_line(error)}") from error
-
-
-def _require_text(message: Any) -> None:
-    """Protobuf hands over a string that is not UTF-8 as bytes."""
-    for field in message.DESCRIPTOR.fields:
-        if field.type not in (field.TYPE_STRING, field.TYPE_MESSAGE) or field.name in ("doc_string", "metadata_props"):
-            continue
-        value = getattr(message, field.name)
-        if isinstance(value, str | bytes) or hasattr(value, "DESCRIPTOR"):
-            value = [value] if message.HasField(field.name) else []
-        for item in value:
-            if isinstance(item, bytes):
-                raise DamagedModelError("a name in it is not UTF-8")
-            if not isinstance(item, str):
-                _require_text(item)
+    def runnable(self) -> onnx.ModelProto:
+        """A copy of the model before folding, with the user's sizes and values, for ONNX Runtime."""
+        return copy.deepcopy(self._source)

@@ -19,7 +19,7 @@ LAYOUTS = {
     "blocked16": "kiln::blocked<16>",
 }
 
-_TYPES = {
+TYPES = {
     Element.FLOAT: "float",
     Element.DOUBLE: "double",
     Element.FLOAT16: "kiln::float16",
@@ -87,17 +87,21 @@ def _struct(name: str, layer: Layer, style: Style) -> str:
         f"  using dst = {_spec(layer.dst, style)};",
     ]
     family = "pool" if layer.operator.endswith("pool") else layer.operator
-    lines.append(f"  static constexpr kiln::{family}_config config{_braces(_settings(layer))};")
-    changed = f", {_TYPES[layer.dst.element]}" if layer.quantization else ""
+    lines.append(f"  static constexpr kiln::{family}_config config{braces(settings(layer))};")
+    changed = f", {TYPES[layer.dst.element]}" if layer.quantization else ""
     lines.append(f"  using op = kiln::{layer.operator}<src, config{changed}>;")
 
     arguments = [".src = x", *(f".{member} = {member}" for member in layer.parameters), ".dst = y"]
     if layer.epsilon is not None:
         lines.append(f"  static constexpr double epsilon = {layer.epsilon!r};")
         arguments.append(".epsilon = epsilon")
+    if layer.affine:
+        lines += [_affine("src_affine", layer.affine), _affine("dst_affine", layer.affine)]
+        if layer.operator == "avg_pool":
+            arguments.append(".zero_point = src_affine.zero_point")
     if q := layer.quantization:
         lines.append(_affine("src_affine", q.src))
-        lines.append(_array("weight_scales", Parameter(Element.FLOAT, q.weight_scales)))
+        lines.append(array("weight_scales", Parameter(Element.FLOAT, q.weight_scales)))
         if q.dst:
             lines.append(_affine("dst_affine", q.dst))
         last = ", .dst = dst_affine" if q.dst else ""
@@ -106,7 +110,7 @@ def _struct(name: str, layer: Layer, style: Style) -> str:
 
     if layer.parameters:
         lines.append("")
-        lines += [(_array if style.inline else _tensor)(*each) for each in layer.parameters.items()]
+        lines += [(array if style.inline else _tensor)(*each) for each in layer.parameters.items()]
     if not style.inline:
         lines.append(_load(name, layer))
     return "\n".join([*lines, *_functions(layer, arguments, static=style.inline or not layer.parameters), "};"])
@@ -116,8 +120,8 @@ def _functions(layer: Layer, arguments: list[str], static: bool) -> list[str]:
     words = {"static": "static " * static, "indent": " " * 7 * static, "const": " const" * (not static)}
     function = "forward_inference" if layer.operator == "batch_norm" else "forward"
     listed = [".weights = w" if each == ".weights = weights" else each for each in arguments]
-    call = f"Op::{function}({_braces(listed, indent=8)}, executor)"
-    if layer.operator != "deconv":
+    call = f"Op::{function}({braces(listed, indent=8)}, executor)"
+    if not layer.is_convolution:
         return [_FORWARD.format(call=call, **words)]
     plain = "forward_with<Op>(weights, x, y, scratch, executor)"
     return [_FORWARD.format(call=plain, **words), _FORWARD_WITH.format(call=call, **words)]
@@ -131,25 +135,27 @@ def _load(name: str, layer: Layer) -> str:
     return "\n".join([*lines, "    return s;", "  }"])
 
 
+def spec_type(element: Element, layout: str, dims: Iterable[int | str]) -> str:
+    return f"kiln::spec<{TYPES[element]}, {LAYOUTS[layout]}, {', '.join(map(str, dims))}>"
+
+
 def _spec(spec: Spec, style: Style) -> str:
-    sizes = ", ".join(map(str, (spec.batch or "kiln::dynamic", spec.channels, *spec.spatial)))
-    return f"kiln::spec<{_TYPES[spec.element]}, {LAYOUTS[style.layout]}, {sizes}>"
+    return spec_type(spec.element, style.layout, (spec.batch or "kiln::dynamic", spec.channels, *spec.spatial))
 
 
-def _settings(layer: Layer) -> list[str]:
+def settings(layer: Layer) -> list[str]:
     """The members of the config that differ from their defaults, in the order of their declaration."""
     result = []
 
     def add(member: str, source: str, default: int | None) -> None:
         values = [getattr(axis, source) for axis in layer.axes]
         if any(value != default for value in values):
-            result.append(f".{member} = {values[0] if len(set(values)) == 1 else _braces(map(str, values))}")
+            result.append(f".{member} = {values[0] if len(set(values)) == 1 else braces(map(str, values))}")
 
-    is_deconv = layer.operator == "deconv"
-    if is_deconv:
+    if layer.is_convolution:
         result.append(f".out_channels = {layer.dst.channels}")
     add("kernel", "kernel", None)
-    add("stride", "stride", 1 if is_deconv else None)
+    add("stride", "stride", 1 if layer.is_convolution else None)
     if all(axis.before == axis.after for axis in layer.axes):
         add("padding", "before", 0)
     else:
@@ -164,18 +170,18 @@ def _settings(layer: Layer) -> list[str]:
     if not layer.count_padding:
         result.append(".count_padding = false")
     if layer.activation:
-        given = ", ".join(_real(np.float32(value)) for value in layer.activation.arguments)
+        given = ", ".join(real(np.float32(value)) for value in layer.activation.arguments)
         result.append(f".activation = kiln::{layer.activation.name}" + (f"({given})" if given else ""))
     return result
 
 
-def _braces(items: Iterable[str], indent: int = 6) -> str:
+def braces(items: Iterable[str], indent: int = 6) -> str:
     items = list(items)
     line = ", ".join(items)
     return f"{{{line}}}" if len(line) <= 72 else "{" + ",".join(f"\n{' ' * indent}{item}" for item in items) + "}"
 
 
-def _real(value: np.floating) -> str:
+def real(value: np.floating) -> str:
     """The shortest literal that gives the same float or double."""
     kind, suffix = ("float", "F") if value.dtype == np.float32 else ("double", "")
     if math.isnan(value):
@@ -186,19 +192,19 @@ def _real(value: np.floating) -> str:
 
 
 def _affine(member: str, affine: Affine) -> str:
-    members = f".scale = {_real(np.float32(affine.scale))}, .zero_point = {affine.zero_point}"
+    members = f".scale = {real(np.float32(affine.scale))}, .zero_point = {affine.zero_point}"
     return f"  static constexpr kiln::affine {member}{{{members}}};"
 
 
-def _array(member: str, parameter: Parameter) -> str:
+def array(member: str, parameter: Parameter) -> str:
     flat = parameter.values.reshape(-1)
-    array = f"std::array<{_TYPES[parameter.element]}, {flat.size}>"
+    kind = f"std::array<{TYPES[parameter.element]}, {flat.size}>"
     if parameter.element.is_short:  # Converting each one would exceed the compiler's limit on constant evaluation.
         literals = [f"{bits:#06x}" for bits in flat.view(np.uint16)]
-        opening, closing = f"auto {member} = std::bit_cast<{array}>(std::array<std::uint16_t, {flat.size}>{{", "});"
+        opening, closing = f"auto {member} = std::bit_cast<{kind}>(std::array<std::uint16_t, {flat.size}>{{", "});"
     else:
-        literals = list(map(str if parameter.element.is_integer else _real, flat))
-        opening, closing = f"{array} {member}{{", "};"
+        literals = list(map(str if parameter.element.is_integer else real, flat))
+        opening, closing = f"{kind} {member}{{", "};"
     step = max(114 // (max(map(len, literals)) + 2), 1)
     rows = ",\n".join(", ".join(literals[i : i + step]) for i in range(0, len(literals), step))
     return f"  static constexpr {opening}\n{textwrap.indent(rows, ' ' * 6)}{closing}"
@@ -206,5 +212,4 @@ def _array(member: str, parameter: Parameter) -> str:
 
 def _tensor(member: str, parameter: Parameter) -> str:
     dims = parameter.values.shape if parameter.values.ndim > 1 else (1, parameter.values.size)
-    sizes = ", ".join(map(str, dims))
-    return f"  kiln::tensor<kiln::spec<{_TYPES[parameter.element]}, kiln::channels_first, {sizes}>> {member};"
+    return f"  kiln::tensor<{spec_type(parameter.element, 'channels_first', dims)}> {member};"

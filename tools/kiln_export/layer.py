@@ -6,6 +6,7 @@ from enum import Enum
 import numpy as np
 import onnx
 
+from .errors import Reason, RefusalError
 from .geometry import Axis
 from .graph import Node
 
@@ -56,8 +57,12 @@ class Parameter:
 
     @staticmethod
     def rounded(element: Element, values: np.ndarray) -> "Parameter":
-        with np.errstate(over="ignore"):
-            return Parameter(element, np.ascontiguousarray(values.astype(element.dtype)))
+        """Refuses numbers that would become infinite."""
+        with np.errstate(over="ignore", invalid="ignore"):
+            result = np.ascontiguousarray(values.astype(element.dtype))
+            if np.any(np.isfinite(values) & ~np.isfinite(result)):
+                raise RefusalError(Reason.OVERFLOW, f"{np.nanmax(np.abs(values)):g} as {element.name.lower()}")
+        return Parameter(element, result)
 
 
 @dataclass(frozen=True)
@@ -82,7 +87,7 @@ class Quantization:
 
 @dataclass
 class Layer:
-    operator: str  # kiln's: deconv, batch_norm, max_pool or avg_pool.
+    operator: str  # kiln's: conv, deconv, batch_norm, max_pool or avg_pool.
     nodes: list[Node]  # The chain that it stands for, from its input to its output.
     src: Spec
     dst: Spec
@@ -92,8 +97,12 @@ class Layer:
     round_up: bool = False
     count_padding: bool = True
     counts_overhang: bool = False
-
+    affine: Affine | None = None  # Of an 8-bit pool's input and output, if the model gives it.
     epsilon: float | None = None
     activation: Activation | None = None
     quantization: Quantization | None = None
     notes: list[str] = field(default_factory=list)
+
+    @property
+    def is_convolution(self) -> bool:
+        return self.operator in ("conv", "deconv")

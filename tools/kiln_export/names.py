@@ -13,6 +13,9 @@ _PREFIXES = {
     "BatchNormalization": "batch_norm",
     "MaxPool": "max_pool",
     "AveragePool": "avg_pool",
+    **dict.fromkeys(("GlobalMaxPool", "ReduceMax"), "global_max_pool"),
+    **dict.fromkeys(("GlobalAveragePool", "ReduceMean"), "global_avg_pool"),
+    **dict.fromkeys(("Gemm", "MatMul"), "dense"),
 }
 
 _RESERVED = """
@@ -29,22 +32,25 @@ _RESERVED = """
 def identifiers(nodes: Iterable[Node]) -> dict[Node, str]:
     """A distinct name of lower-case letters, digits and single underscores for each node."""
     result: dict[Node, str] = {}
-    taken: set[str] = set()
+    counts: dict[str, int] = {}  # For each name that is taken, the last number that was put after it.
     for node in nodes:
-        words = "_".join(re.findall("[A-Za-z0-9]+", _meaningful_name(node))).lower()[-64:].lstrip("_")
-        candidate = stem = f"{_PREFIXES[node.kind]}_{words or 'layer'}"
-        count = 1
-        while candidate in taken:
-            count += 1
-            candidate = f"{stem}_{count}"
-        taken.add(candidate)
+        prefix = _PREFIXES.get(node.kind) or _words(node.kind).lstrip("0123456789_") or "node"
+        candidate = stem = f"{prefix}_{_words(_meaningful_name(node)) or 'layer'}"
+        while candidate in counts:
+            counts[stem] += 1
+            candidate = f"{stem}_{counts[stem]}"
+        counts[candidate] = 1
         result[node] = candidate
     return result
 
 
+def _words(text: str) -> str:
+    return "_".join(re.findall("[A-Za-z0-9]+", text)).lower()[-64:].lstrip("_")
+
+
 def _meaningful_name(node: Node) -> str:
     """Where PyTorch merely numbers the nodes, their weights still have the module's name."""
-    weights = node.optional_input(1)
+    weights = node.weights_name
     if node.name.startswith(("node_", f"{node.kind}_")) and weights.endswith(".weight"):
         return weights.removesuffix(".weight")
     return node.name.removesuffix(f"/{node.kind}").removeprefix("node_").removeprefix(f"{node.kind}_")

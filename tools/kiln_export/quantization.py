@@ -1,10 +1,8 @@
-"""Reads the QuantizeLinear and DequantizeLinear nodes around a convolution."""
-
-from dataclasses import dataclass
+"""Reads QuantizeLinear and DequantizeLinear nodes."""
 
 import numpy as np
 
-from .constants import Constants
+from .constants import Constants, Quantized
 from .graph import Node
 from .layer import Affine, Element
 from .shapes import Shapes
@@ -12,14 +10,6 @@ from .shapes import Shapes
 
 class NotEightBitError(Exception):
     """kiln's 8-bit arithmetic cannot express the layer, which therefore stays in floating point."""
-
-
-@dataclass(frozen=True)
-class QuantizedWeights:
-    """Two arrays of the weights' shape, whose product is the weights."""
-
-    integers: np.ndarray
-    scales: np.ndarray
 
 
 def affine_of(node: Node, constants: Constants, shapes: Shapes) -> Affine | None:
@@ -38,29 +28,28 @@ def affine_of(node: Node, constants: Constants, shapes: Shapes) -> Affine | None
     return Affine(Element(element), float(scale.item()), int(zero_point.item()))
 
 
-def quantized_weights(node: Node, constants: Constants) -> QuantizedWeights:
-    """What a DequantizeLinear node reads, with the zero point taken off."""
-    stored, scale = constants[node.input(0)], constants[node.input(1)]
+def split_quantized(
+    node: Node, stored: np.ndarray, scale: np.ndarray, zero_point: np.ndarray | None = None
+) -> Quantized | str:
+    """What a DequantizeLinear node makes of constants, or why an 8-bit layer cannot have it as weights."""
     if node.integer("block_size", 0) != 0:
-        raise NotEightBitError("its weights are quantized in blocks")
+        return "its weights are quantized in blocks"
     if "int" not in stored.dtype.name:
-        raise NotEightBitError("its weights are not integers")
+        return "its weights are not integers"
     if not _usable(scale):
-        raise NotEightBitError("a scale of its weights is not a positive float")
+        return "a scale of its weights is not a positive float"
 
     def spread(values: np.ndarray) -> np.ndarray:
         shape = [1] * stored.ndim
-        shape[node.integer("axis", 1) if values.size > 1 else 0] = values.size
+        if values.size > 1:
+            shape[node.integer("axis", 1)] = values.size
         return np.broadcast_to(values.reshape(shape), stored.shape)
 
     try:
-        integers = stored.astype(np.int64) - spread(_zero_point(node, constants))
-        scales = spread(scale)
-    except (IndexError, ValueError) as error:
-        raise node.damaged("has scales or zero points that do not fit its input") from error
-    if integers.min() < -128 or integers.max() > 127:
-        raise NotEightBitError("its weights, less their zero point, do not fit int8")
-    return QuantizedWeights(integers, scales)
+        offsets = 0 if zero_point is None else spread(zero_point.astype(np.int32))
+        return Quantized(np.asarray(stored.astype(np.int32) - offsets), spread(scale))
+    except (IndexError, ValueError):
+        raise node.damaged("has scales or zero points that do not fit its input") from None
 
 
 def _zero_point(node: Node, constants: Constants) -> np.ndarray:
