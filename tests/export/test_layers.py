@@ -32,6 +32,12 @@ def quantized(b, kind="ConvTranspose", activation=None, dst=np.uint8, axis=None,
     return b.node("QuantizeLinear", y, b.constant(0.06, "f"), b.constant(100, dst)) if dst else y
 
 
+def quantized_pool(b):
+    pair = b.constant(0.5, "f"), b.constant(-20, np.int8)
+    x = b.node("DequantizeLinear", b.input([1, 3, 7], np.int8), *pair)
+    b.node("QuantizeLinear", b.node("AveragePool", x, kernel_shape=[3], pads=[2, 1], count_include_pad=1), *pair)
+
+
 def clipped_norm(b, dtype):
     y = b.batch_norm(b.input([3, 5], dtype), 5, dtype)
     b.node("Clip", y, "", b.constant(0.5, dtype))
@@ -57,12 +63,17 @@ FLOATING = [
     lambda b: b.node("AveragePool", b.input([1, 3, 7], ml_dtypes.bfloat16), kernel_shape=[3]),
     weight_norm,
     cast_weights,
+    lambda b: b.node("Conv", b.input([1, 2, 7, 6]), b.normal(3, 2, 3, 2), strides=[2, 3], pads=[3, 0, 1, 1]),
+    lambda b: b.node("Gemm", b.input([2, 5]), b.normal(3, 5), b.normal(3), transB=1),
+    lambda b: b.node("GlobalAveragePool", b.input([1, 3, 4, 5])),
 ]
 SHORT = [lambda b: folded(b, dtype=np.float16), lambda b: folded(b, "Conv", ml_dtypes.bfloat16)]
 EIGHT_BIT = [
     lambda b: quantized(b, activation="Relu"),
     lambda b: quantized(b, "Conv", dst=np.int8, stored=np.uint8, zero=128),
     lambda b: quantized(b, dst=None),
+    lambda b: b.node("MaxPool", b.input([1, 3, 7], np.uint8), kernel_shape=[3], pads=[1, 1]),
+    quantized_pool,
 ]
 
 

@@ -48,6 +48,8 @@ class Converter:
 
     def layer(self, node: Node) -> Layer:
         """Raises RefusalError if kiln cannot express the node."""
+        if node.output in self.constants.refusals:
+            raise self.constants.refusals[node.output]
         if not self.is_layer(node):
             raise RefusalError(Reason.OPERATOR)
         if node.kind in CONVOLUTIONS:
