@@ -124,7 +124,8 @@ class RealModels(ExportCase):
         for form, per_channel in itertools.product(quantization.QuantFormat, (False, True)):
             with self.subTest(form=form, per_channel=per_channel):
                 reader = mock.Mock(get_next=mock.Mock(side_effect=[random_input(onnx.load(source)), None]))
-                options = {"per_channel": per_channel, "activation_type": kinds[per_channel]}
+                # With weights of the full range, ONNX Runtime's products saturate on x86 without VNNI.
+                options = {"per_channel": per_channel, "activation_type": kinds[per_channel], "reduce_range": True}
                 spectral_norm = ["/MatMul", "/MatMul_1"]  # ONNX Runtime cannot run what it makes of these.
                 quantization.quantize_static(source, target, reader, form, nodes_to_exclude=spectral_norm, **options)
                 listing = self.verify(target)
