@@ -159,7 +159,8 @@ inline namespace KILN_DETAIL_TARGET {
 template <class Op, executor Executor = serial>
 [[nodiscard]] std::vector<tune_result> tune(Executor&& executor = {}, const tune_options& options = {}) {
   if (options.batch < 1) detail::fail({errc::invalid_argument, "batch"});
-  if (!(options.seconds > 0 && options.seconds <= 3600)) detail::fail({errc::invalid_argument, "seconds"});
+  if (!detail::is_finite(options.seconds) || options.seconds <= 0 || options.seconds > 3600)
+    detail::fail({errc::invalid_argument, "seconds"});
   return detail::tune_variants<Op>(executor, options, std::make_integer_sequence<int, Op::variants>{});
 }
 

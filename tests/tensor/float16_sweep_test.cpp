@@ -1,5 +1,6 @@
 // The 16-bit floats, value by value: one at a time, and through vectors of every width. Every build runs all of this.
 #include <bit>
+#include <cfenv>
 #include <cmath>
 #include <kiln/tensor.hpp>
 #include <limits>
@@ -129,7 +130,13 @@ TEMPLATE_TEST_CASE("rounding to 16 bits is right at every tie and on both sides"
   const std::vector<float> nans{std::bit_cast<float>(0x7f800001U), std::bit_cast<float>(0xffffffffU)};
   for_each_width([&]<int Lanes>() {
     INFO(Lanes << " lanes");
-    floats.check(convert<Lanes, TestType>(floats.inputs));
+    for (const int mode : {FE_TONEAREST, FE_UPWARD, FE_DOWNWARD, FE_TOWARDZERO}) {
+      std::fesetround(mode);
+      const std::vector<TestType> rounded = convert<Lanes, TestType>(floats.inputs);
+      std::fesetround(FE_TONEAREST);
+      INFO("rounding mode " << mode);
+      floats.check(rounded);
+    }
     const std::vector<TestType> narrow = convert<Lanes, TestType>(nans);
     CHECK((std::isnan(static_cast<float>(narrow[0])) && std::isnan(static_cast<float>(narrow[1]))));
   });

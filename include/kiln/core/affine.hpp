@@ -1,9 +1,9 @@
 // kiln::affine: what the values of 8-bit elements stand for.
 #pragma once
 
-#include <concepts>
 #include <kiln/core/config.hpp>
 #include <kiln/core/element.hpp>
+#include <kiln/core/floating.hpp>
 #include <type_traits>
 
 namespace kiln {
@@ -37,31 +37,18 @@ namespace detail::inline KILN_DETAIL_TARGET {
 template <class E>
 inline constexpr int lowest_value = std::is_signed_v<E> ? -128 : 0;
 
-KILN_DETAIL_INLINE constexpr bool is_valid_scale(float scale) {
-  // By its bits, so that the check survives -ffinite-math-only.
-  return __builtin_bit_cast(std::uint32_t, scale) - 1 < 0x7f7fffff;
-}
+KILN_DETAIL_INLINE constexpr bool is_valid_scale(float scale) { return is_finite(scale) && scale > 0; }
 
 template <class E>
 KILN_DETAIL_INLINE constexpr bool is_valid_for(affine q) {
   return is_valid_scale(q.scale) && q.zero_point >= lowest_value<E> && q.zero_point <= lowest_value<E> + 255;
 }
 
-/// The nearest integer between `low` and `high`, with ties to even in every rounding mode. NaN becomes 0.
-template <std::floating_point Real>
-KILN_DETAIL_INLINE constexpr int nearest_within(Real x, Real low, Real high) {
-  const Real kept = x > high ? high : x >= low ? x : x < low ? low : 0;
-  const int whole = static_cast<int>(kept);
-  const Real twice = 2 * (kept - static_cast<Real>(whole));
-  const bool odd = whole % 2 != 0;
-  return whole + (twice > 1 || (twice == 1 && odd) ? 1 : twice < -1 || (twice == -1 && odd) ? -1 : 0);
-}
-
 /// Rounds to nearest with ties to even, and saturates. NaN becomes the zero point.
 template <class E, class Real>
 KILN_DETAIL_INLINE constexpr E quantized(Real x, affine q) {
   const auto low = static_cast<Real>(lowest_value<E> - q.zero_point);
-  return static_cast<E>(nearest_within(x / static_cast<Real>(q.scale), low, low + 255) + q.zero_point);
+  return static_cast<E>(nearest_within(exact_quotient(x, static_cast<Real>(q.scale)), low, low + 255) + q.zero_point);
 }
 
 /// Points to 8-bit elements, and reads and writes the values that they stand for.

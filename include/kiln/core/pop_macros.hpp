@@ -1,2 +1,3 @@
-// Brings back the macros that the matching push_macros.hpp set aside.
+// Brings back the macros and warnings that the matching push_macros.hpp set aside.
 KILN_DETAIL_FOREIGN_MACROS(KILN_DETAIL_POP_MACRO)
+#pragma GCC diagnostic pop

@@ -2,28 +2,36 @@
 // includes this before anything else, and pop_macros.hpp last, which brings them back. So kiln, xsimd and the standard
 // library never see them, and the program keeps them. Pairs nest, which is why neither file has `#pragma once`.
 //
-// A name that a standard header defines must not be listed: the program would lose it at the closing include.
+// A name that a standard header leaves defined must not be listed: the program would lose it at the closing include.
 
+#include <kiln/core/preprocessor.hpp>
+
+// The same goes for three warnings that the program may have asked for. kiln indexes with signed numbers throughout,
+// and any of its local names may shadow one of the program's globals.
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wconversion"
+#pragma GCC diagnostic ignored "-Wshadow"
+#pragma GCC diagnostic ignored "-Wsign-conversion"
+
+// A macro cannot hold an #undef, so each name stands here and again below.
 // clang-format off
-#define KILN_DETAIL_FOREIGN_MACROS(X) \
-  X(min) X(max) X(near) X(far) X(small) X(hyper) X(pascal) X(cdecl) X(interface) X(IN) X(OUT) X(OPTIONAL) X(CONST) \
-  X(VOID) X(ERROR) X(DELETE) X(ABSOLUTE) X(RELATIVE) X(OPAQUE) X(TRANSPARENT) X(DIFFERENCE) X(IGNORE) X(INFINITE) \
-  X(Yield) X(slots) X(signals) X(emit) X(foreach) X(forever) X(abs) X(round) X(constrain) X(sq) X(bit) X(word) \
-  X(radians) X(degrees) X(interrupts) X(F) X(PI) X(DEFAULT) X(INPUT) X(OUTPUT) X(HIGH) X(LOW) X(A0) X(A1) X(A2) X(A3) \
-  X(B0) X(B1) X(B10) X(B11) X(SP) X(XL) X(XH) X(YL) X(YH) X(ZL) X(ZH) X(T0) X(T1) X(T2) X(R0) X(R1) X(R2) X(R3) X(I) \
-  X(complex) X(imaginary) X(vector) X(pixel) X(border) X(box) X(clear) X(erase) X(move) X(refresh) X(scroll) \
-  X(timeout) X(inch) X(instr) X(meta) X(lines) X(columns) X(tab) X(newline) X(buttons) X(OK) X(ERR) X(None) X(Bool) \
-  X(Status) X(True) X(False) X(Success) X(Always) X(Above) X(Below) X(Opposite) X(Complex) X(Convex) X(Unsorted) \
-  X(Expose) X(check) X(verify) X(require) X(ensure) X(nil) X(Nil) X(likely) X(unlikely) X(noinline) X(always_inline) \
-  X(clamp) X(swap) X(round_up) X(round_down) X(current) X(barrier) X(MIN) X(MAX) X(BIT) X(accept) X(bind) X(close) \
-  X(connect) X(read) X(write) X(select) X(send) X(length) X(error) X(warning) X(match) X(ncols) X(nrows) X(eval) \
-  X(Copy) X(Move) X(Zero) X(New) X(Null) X(form) X(seed) X(sign)
+#define KILN_DETAIL_FOREIGN_MACROS(_) \
+  _(min) _(max) _(near) _(far) _(small) _(hyper) _(pascal) _(interface) _(IN) _(OUT) _(Size) _(Yield) _(slots) \
+  _(signals) _(emit) _(foreach) _(forever) _(abs) _(round) _(constrain) _(sq) _(bit) _(bit_is_set) _(word) _(byte) \
+  _(radians) _(degrees) _(input) _(output) _(PI) _(A0) _(A1) _(A2) _(B0) _(B1) _(M0) _(M1) _(MR) _(NR) _(T0) _(T1) \
+  _(T2) _(A) _(B) _(C) _(D) _(E) _(F) _(G) _(H) _(I) _(J) _(K) _(L) _(M) _(N) _(O) _(P) _(Q) _(R) _(S) _(T) _(U) _(V) \
+  _(W) _(X) _(Y) _(Z) _(real) _(integer) _(index) _(pi) _(complex) _(sqrt) _(exp) _(log) _(log1p) _(log2) _(pow) \
+  _(sin) _(cos) _(tanh) _(erf) _(floor) _(ceil) _(trunc) _(fma) _(hypot) _(isnan) _(isinf) _(vector) _(pixel) \
+  _(direct) _(border) _(box) _(clear) _(erase) _(move) _(refresh) _(scroll) _(timeout) _(lines) _(columns) _(tab) \
+  _(bell) _(None) _(Bool) _(Status) _(True) _(False) _(Success) _(Always) _(Above) _(Below) _(Opposite) _(Complex) \
+  _(Mask) _(Window) _(check) _(verify) _(require) _(ensure) _(nil) _(likely) _(unlikely) _(noinline) _(always_inline) \
+  _(clamp) _(swap) _(round_up) _(round_down) _(current) _(barrier) _(bytes) _(flags) _(accept) _(bind) _(close) \
+  _(connect) _(read) _(write) _(select) _(send) _(length) _(error) _(warning) _(match) _(eval) _(apply) _(visit) \
+  _(ref) _(form) _(seed) _(sign) _(Copy) _(Move) _(Zero)
 // clang-format on
 
-#define KILN_DETAIL_PRAGMA(text) _Pragma(#text)
 #define KILN_DETAIL_PUSH_MACRO(name) KILN_DETAIL_PRAGMA(push_macro(#name))
 #define KILN_DETAIL_POP_MACRO(name) KILN_DETAIL_PRAGMA(pop_macro(#name))
-
 KILN_DETAIL_FOREIGN_MACROS(KILN_DETAIL_PUSH_MACRO)
 
 // windows.h and its companions.
@@ -34,22 +42,10 @@ KILN_DETAIL_FOREIGN_MACROS(KILN_DETAIL_PUSH_MACRO)
 #undef small
 #undef hyper
 #undef pascal
-#undef cdecl
 #undef interface
 #undef IN
 #undef OUT
-#undef OPTIONAL
-#undef CONST
-#undef VOID
-#undef ERROR
-#undef DELETE
-#undef ABSOLUTE
-#undef RELATIVE
-#undef OPAQUE
-#undef TRANSPARENT
-#undef DIFFERENCE
-#undef IGNORE
-#undef INFINITE
+#undef Size
 #undef Yield
 
 // Qt.
@@ -59,52 +55,87 @@ KILN_DETAIL_FOREIGN_MACROS(KILN_DETAIL_PUSH_MACRO)
 #undef foreach
 #undef forever
 
-// Arduino, and the registers and pins of its boards.
+// Arduino, and the registers, flags and pins of microcontrollers.
 #undef abs
 #undef round
 #undef constrain
 #undef sq
 #undef bit
+#undef bit_is_set
 #undef word
+#undef byte
 #undef radians
 #undef degrees
-#undef interrupts
-#undef F
+#undef input
+#undef output
 #undef PI
-#undef DEFAULT
-#undef INPUT
-#undef OUTPUT
-#undef HIGH
-#undef LOW
 #undef A0
 #undef A1
 #undef A2
-#undef A3
 #undef B0
 #undef B1
-#undef B10
-#undef B11
-#undef SP
-#undef XL
-#undef XH
-#undef YL
-#undef YH
-#undef ZL
-#undef ZH
+#undef M0
+#undef M1
+#undef MR
+#undef NR
 #undef T0
 #undef T1
 #undef T2
-#undef R0
-#undef R1
-#undef R2
-#undef R3
 
-// complex.h and altivec.h.
+// complex.h's I, Arduino's F, the MSP430's C, N, V and Z, and the sizes of many a numerical program.
+#undef A
+#undef B
+#undef C
+#undef D
+#undef E
+#undef F
+#undef G
+#undef H
 #undef I
+#undef J
+#undef K
+#undef L
+#undef M
+#undef N
+#undef O
+#undef P
+#undef Q
+#undef R
+#undef S
+#undef T
+#undef U
+#undef V
+#undef W
+#undef X
+#undef Y
+#undef Z
+#undef real
+#undef integer
+#undef index
+#undef pi
+
+// complex.h, tgmath.h, altivec.h and sys/dir.h.
 #undef complex
-#undef imaginary
+#undef sqrt
+#undef exp
+#undef log
+#undef log1p
+#undef log2
+#undef pow
+#undef sin
+#undef cos
+#undef tanh
+#undef erf
+#undef floor
+#undef ceil
+#undef trunc
+#undef fma
+#undef hypot
+#undef isnan
+#undef isinf
 #undef vector
 #undef pixel
+#undef direct
 
 // curses.h and term.h.
 #undef border
@@ -115,16 +146,10 @@ KILN_DETAIL_FOREIGN_MACROS(KILN_DETAIL_PUSH_MACRO)
 #undef refresh
 #undef scroll
 #undef timeout
-#undef inch
-#undef instr
-#undef meta
 #undef lines
 #undef columns
 #undef tab
-#undef newline
-#undef buttons
-#undef OK
-#undef ERR
+#undef bell
 
 // X11.
 #undef None
@@ -138,9 +163,8 @@ KILN_DETAIL_FOREIGN_MACROS(KILN_DETAIL_PUSH_MACRO)
 #undef Below
 #undef Opposite
 #undef Complex
-#undef Convex
-#undef Unsorted
-#undef Expose
+#undef Mask
+#undef Window
 
 // Apple's AssertMacros.h, Unreal Engine and Objective-C.
 #undef check
@@ -148,7 +172,6 @@ KILN_DETAIL_FOREIGN_MACROS(KILN_DETAIL_PUSH_MACRO)
 #undef require
 #undef ensure
 #undef nil
-#undef Nil
 
 // The Linux kernel's helpers, which Zephyr, U-Boot and many drivers copy.
 #undef likely
@@ -161,9 +184,8 @@ KILN_DETAIL_FOREIGN_MACROS(KILN_DETAIL_PUSH_MACRO)
 #undef round_down
 #undef current
 #undef barrier
-#undef MIN
-#undef MAX
-#undef BIT
+#undef bytes
+#undef flags
 
 // The sockets of lwIP.
 #undef accept
@@ -180,14 +202,13 @@ KILN_DETAIL_FOREIGN_MACROS(KILN_DETAIL_PUSH_MACRO)
 #undef error
 #undef warning
 #undef match
-#undef ncols
-#undef nrows
 #undef eval
-#undef Copy
-#undef Move
-#undef Zero
-#undef New
-#undef Null
+#undef apply
+#undef visit
+#undef ref
 #undef form
 #undef seed
 #undef sign
+#undef Copy
+#undef Move
+#undef Zero

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <kiln/core/element.hpp>
+#include <kiln/core/floating.hpp>
 #include <kiln/simd/vec.hpp>
 #include <type_traits>
 
@@ -15,6 +16,23 @@ KILN_DETAIL_INLINE vec<To, N> convert_lanes(vec<From, N> v) {
     return {static_cast<To>(v.raw)};
   } else {
     return {__builtin_convertvector(v.raw, typename vec<To, N>::raw_type)};
+  }
+}
+
+/// The nearest integers between `low` and `high`, with ties to even in every rounding mode. The bounds are at most 2^22
+/// in size. A NaN gives an integer whose low byte is 0.
+template <int N>
+KILN_DETAIL_INLINE vec<std::int32_t, N> nearest_within(vec<float, N> v, vec<float, N> low, vec<float, N> high) {
+  if constexpr (N == 1) {
+    return {nearest_within(v.raw, low.raw, high.raw)};
+  } else {
+    const auto raised = v.raw < low.raw ? low.raw : v.raw;
+    const auto kept = raised > high.raw ? high.raw : raised >= low.raw ? raised : vec<float, N>{}.raw;
+    const auto whole = convert_lanes<std::int32_t>(vec<float, N>{kept});
+    const vec<float, N> rest{kept - convert_lanes<float>(whole).raw};  // Exact, and of the sign of `kept`.
+    const auto bits = reinterpret_lanes<std::int32_t>(rest).raw;
+    const auto away = (bits & 0x7fffffff) + (whole.raw & 1) > 0x3f000000;  // Over a half, or a half and odd.
+    return {whole.raw + (away & (bits >> 31 | 1))};
   }
 }
 
@@ -35,9 +53,10 @@ KILN_DETAIL_INLINE vec<std::uint16_t, N> narrow_to_float16(vec<float, N> v) {
   using words = vec<std::uint32_t, N>;
   const auto bits = reinterpret_lanes<std::uint32_t>(v).raw;
   const auto magnitude = reinterpret_lanes<std::int32_t>(words{bits & 0x7fffffff});
-  // Floats from 0.5 on are as far apart as float16's subnormals, so this sum does the rounding.
-  const vec<float, N> shifted{reinterpret_lanes<float>(magnitude).raw + 0.5F};
-  const auto subnormal = reinterpret_lanes<std::uint32_t>(shifted).raw - 0x3f000000;
+  const vec<std::int32_t, N> tiny{magnitude.raw & (magnitude.raw < 113 << 23)};
+  const vec<float, N> steps{reinterpret_lanes<float>(tiny).raw * 0x1p24F};  // Of the least subnormal.
+  const auto subnormal =
+      reinterpret_lanes<std::uint32_t>(nearest_within(steps, vec<float, N>{}, broadcast<vec<float, N>>(1024))).raw;
   const auto normal = ((bits & 0x7fffffff) - (112U << 23) + 0xfff + (bits >> 13 & 1)) >> 13;
   const auto beyond = magnitude.raw > 0x7f800000 ? words{}.raw + 0x7e00 : words{}.raw + 0x7c00;
   const auto half = magnitude.raw < 113 << 23 ? subnormal : magnitude.raw < 143 << 23 ? normal : beyond;
@@ -64,7 +83,7 @@ KILN_DETAIL_INLINE vec<std::uint16_t, N> to_half_bits(vec<float, N> v) {
   } else if constexpr (std::is_same_v<E, bfloat16>) {
     const auto bits = reinterpret_lanes<std::uint32_t>(v).raw;
     const auto rounded = bits + 0x7fff + (bits >> 16 & 1);
-    const vec<std::int32_t, N> nan{v.raw != v.raw};  // NOLINT(misc-redundant-expression)
+    const vec<std::int32_t, N> nan{v.raw != v.raw};
     return convert_lanes<std::uint16_t>(
         vec<std::uint32_t, N>{(rounded | reinterpret_lanes<std::uint32_t>(nan).raw) >> 16});
   } else {

@@ -1,10 +1,22 @@
 // Division, square roots, and sums across the lanes of a vector.
 #pragma once
 
-#include <kiln/simd/memory.hpp>
+#include <kiln/core/floating.hpp>
+#include <kiln/simd/vec.hpp>
 #include <utility>
 
 namespace kiln::detail::inline KILN_DETAIL_TARGET {
+
+/// a / b, correctly rounded. -ffast-math would multiply by a rounded or an estimated reciprocal.
+template <class T, int N>
+KILN_DETAIL_INLINE vec<T, N> exact_quotient(vec<T, N> a, vec<T, N> b) {
+  if constexpr (N > 1) {
+    for (int i = 0; i < N; ++i) a.raw[i] = exact_quotient(a.raw[i], b.raw[i]);
+    return a;
+  } else {
+    return {exact_quotient(a.raw, b.raw)};
+  }
+}
 
 template <class V>
 KILN_DETAIL_INLINE V square_root(V x) {

@@ -54,15 +54,6 @@ KILN_DETAIL_INLINE V load_lanes(const typename V::element* from, index_t begin, 
   }
 }
 
-template <int First, class T, int N, int... Lane>
-KILN_DETAIL_INLINE vec<T, N / 2> half_of(vec<T, N> v, std::integer_sequence<int, Lane...> /*unused*/) {
-  if constexpr (N == 2) {
-    return {v.raw[First]};
-  } else {
-    return {__builtin_shufflevector(v.raw, v.raw, (First + Lane)...)};
-  }
-}
-
 /// Stores the first `count` lanes, fewer than all, as a half, a quarter and so on.
 template <class T, int N>
 KILN_DETAIL_INLINE void store_in_halves([[maybe_unused]] T* to, [[maybe_unused]] vec<T, N> v,

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <kiln/core/affine.hpp>
 #include <kiln/simd/convert.hpp>
-#include <kiln/simd/vec.hpp>
+#include <kiln/simd/math.hpp>
 
 namespace kiln::detail::inline KILN_DETAIL_TARGET {
 
@@ -25,14 +25,6 @@ KILN_DETAIL_INLINE vec<std::uint8_t, N> low_bytes(vec<std::int32_t, N> v) {
   return convert_lanes<std::uint8_t>(vec<std::int32_t, N>{v.raw & 0xff});
 }
 
-/// The nearest integers between `low` and `high`, with ties to even. A NaN gives one whose low byte is 0.
-template <int N>
-KILN_DETAIL_INLINE vec<std::int32_t, N> nearest_within(vec<float, N> v, vec<float, N> low, vec<float, N> high) {
-  vec<std::int32_t, N> result;
-  for (int i = 0; i < N; ++i) result.raw[i] = nearest_within(v.raw[i], low.raw[i], high.raw[i]);
-  return result;
-}
-
 /// As quantized() does. It divides, as the reciprocal of a scale would tip exact ties to either side.
 template <class E, int N>
 KILN_DETAIL_INLINE vec<std::uint8_t, N> to_quantized_bits(vec<float, N> v, affine q) {
@@ -42,7 +34,7 @@ KILN_DETAIL_INLINE vec<std::uint8_t, N> to_quantized_bits(vec<float, N> v, affin
     using V = vec<float, N>;
     const auto zero = broadcast<vec<std::int32_t, N>>(q.zero_point);
     const V low{static_cast<float>(lowest_value<E>) - convert_lanes<float>(zero).raw};
-    const auto rounded = nearest_within(V{v.raw / q.scale}, low, V{low.raw + 255.F});
+    const auto rounded = nearest_within(exact_quotient(v, broadcast<V>(q.scale)), low, V{low.raw + 255.F});
     return low_bytes(vec<std::int32_t, N>{rounded.raw + zero.raw});
   }
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <kiln/simd/arch/native.hpp>
+#include <utility>
 
 namespace kiln::detail::inline KILN_DETAIL_TARGET {
 
@@ -60,6 +61,16 @@ KILN_DETAIL_INLINE vec<T, N> fma(vec<T, N> a, vec<T, N> b, vec<T, N> c) {
   return {a.raw * b.raw + c.raw};
 }
 
+/// Half of the lanes, from `First` on.
+template <int First, class T, int N, int... Lane>
+KILN_DETAIL_INLINE vec<T, N / 2> half_of(vec<T, N> v, std::integer_sequence<int, Lane...> /*unused*/) {
+  if constexpr (N == 2) {
+    return {v.raw[First]};
+  } else {
+    return {__builtin_shufflevector(v.raw, v.raw, (First + Lane)...)};
+  }
+}
+
 /// Forces a loaded value into a register. Otherwise the compiler may load it again for each of its uses.
 template <class V>
 KILN_DETAIL_INLINE V in_register(V v) {
@@ -70,6 +81,13 @@ KILN_DETAIL_INLINE V in_register(V v) {
 template <class V>
 KILN_DETAIL_INLINE V settled(V v) {
   return {v.raw};
+}
+
+/// Keeps -ffast-math from regrouping arithmetic across this value.
+template <class V>
+KILN_DETAIL_INLINE V concealed_value(V v) {
+  if constexpr (KILN_DETAIL_REGROUPS != 0) asm("" : "+m"(v.raw));
+  return v;
 }
 
 /// An index or pointer whose value the optimizer cannot follow. It then neither copies a loop for each trip count nor

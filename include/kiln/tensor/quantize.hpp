@@ -20,6 +20,7 @@ constexpr status reorder_affine(const From& from, To&& to, affine q) {
   static_assert(writable, "kiln: the second argument of quantize or dequantize must be writable, and not a temporary");
   if constexpr (typed && sized && writable) {
     if (!is_valid_for<typename Quantized::element>(q)) return {errc::invalid_argument, "q"};
+    [[maybe_unused]] const nearest_rounding rounding;
     return reorder_views<spec_of<From>, spec_of<To>>(from, to, q);
   } else {
     return {};

@@ -68,7 +68,8 @@ KILN_DETAIL_INLINE vec<std::uint8_t, 8> low_bytes(i32x8 v) {
 }
 
 KILN_DETAIL_INLINE i32x8 nearest_within(f32x8 v, f32x8 low, f32x8 high) {
-  return from_register<i32x8>(_mm256_cvtps_epi32(_mm256_min_ps(high.raw, _mm256_max_ps(low.raw, v.raw))));
+  const __m256 kept = _mm256_min_ps(high.raw, _mm256_max_ps(low.raw, v.raw));
+  return from_register<i32x8>(_mm256_cvttps_epi32(_mm256_round_ps(kept, to_nearest)));
 }
 
 template <product Product, class V>

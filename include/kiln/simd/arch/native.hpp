@@ -7,6 +7,16 @@
 
 #include <kiln/simd/register.hpp>
 
+#if defined(KILN_DETAIL_X86)
+#include <xsimd/config/xsimd_config.hpp>
+#if XSIMD_VERSION_MAJOR * 100 + XSIMD_VERSION_MINOR > 1301 &&                                                        \
+    ((defined(__AVX512DQ__) && !defined(__AVX512CD__)) || (defined(__AVX512BW__) && !defined(__AVX512DQ__)) ||       \
+     (defined(__AVX512IFMA__) && !defined(__AVX512BW__)) || (defined(__AVX512VBMI__) && !defined(__AVX512IFMA__)) || \
+     (defined(__AVX512VBMI2__) && !defined(__AVX512VBMI__)))
+#error "kiln: xsimd wants each of -mavx512cd, dq, bw, ifma, vbmi and vbmi2 with all before it. Try -march=x86-64-v4"
+#endif
+#endif
+
 #if defined(KILN_DETAIL_X86) && KILN_DETAIL_VECTOR_BYTES == 64
 #define KILN_DETAIL_XSIMD_ARCH avx512bw
 #include <kiln/simd/arch/avx512.hpp>

@@ -1,7 +1,7 @@
 // NEON on AArch64, with the dot product where the flags have it.
 #pragma once
 
-#include <kiln/core/element.hpp>
+#include <cstdint>
 #include <kiln/simd/arch/batch.hpp>
 
 namespace kiln::detail::inline KILN_DETAIL_TARGET {
@@ -17,12 +17,42 @@ KILN_DETAIL_INLINE V settled(V v) {
   return {raw};
 }
 
+template <full_width V>
+KILN_DETAIL_INLINE V concealed_value(V v) {
+  auto raw = v.raw;
+  asm("" : "+w"(raw));
+  return {raw};
+}
+
+template <class T, int N>
+requires full_width<vec<T, N>> KILN_DETAIL_INLINE vec<T, N> exact_quotient(vec<T, N> a, vec<T, N> b) {
+  auto raw = a.raw;
+  if constexpr (N == 4) asm("fdiv %0.4s, %0.4s, %1.4s" : "+w"(raw) : "w"(b.raw));
+  if constexpr (N == 2) asm("fdiv %0.2d, %0.2d, %1.2d" : "+w"(raw) : "w"(b.raw));
+  return {raw};
+}
+
 KILN_DETAIL_INLINE unsigned bits_of_flags(i32x4 flags) {
   return static_cast<unsigned>(vaddvq_s32(flags.raw & int32x4_t{1, 2, 4, 8}));
 }
 
 KILN_DETAIL_INLINE f32x4 widen_float16(u16x4 half) { return {vcvt_f32_f16(vreinterpret_f16_u16(half.raw))}; }
-KILN_DETAIL_INLINE u16x4 narrow_to_float16(f32x4 v) { return {vreinterpret_u16_f16(vcvt_f16_f32(v.raw))}; }
+
+/// The instruction follows the rounding mode, which is quick to read and slow to write.
+KILN_DETAIL_INLINE u16x4 narrow_to_float16(f32x4 v) {
+  constexpr std::uint64_t mode = 3U << 22U;
+  std::uint64_t control;
+  u16x4::raw_type half;
+  asm volatile("mrs %0, fpcr" : "=r"(control));
+  if ((control & mode) != 0) [[unlikely]] {
+    asm volatile("msr fpcr, %0" : : "r"(control & ~mode));
+  }
+  asm volatile("fcvtn %0.4h, %1.4s" : "=w"(half) : "w"(v.raw));
+  if ((control & mode) != 0) [[unlikely]] {
+    asm volatile("msr fpcr, %0" : : "r"(control));
+  }
+  return {half};
+}
 
 KILN_DETAIL_INLINE i32x4 nearest_within(f32x4 v, f32x4 low, f32x4 high) {
   return {vcvtnq_s32_f32(vminq_f32(high.raw, vmaxq_f32(low.raw, v.raw)))};

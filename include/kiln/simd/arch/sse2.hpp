@@ -37,6 +37,22 @@ requires(V::bytes >= 16) KILN_DETAIL_INLINE V in_register(V v) {
   return {raw};
 }
 
+template <class V>
+requires(V::bytes >= 16) KILN_DETAIL_INLINE V concealed_value(V v) { return in_register(v); }
+
+template <class T, int N>
+requires(sizeof(T) * N >= 16) KILN_DETAIL_INLINE vec<T, N> exact_quotient(vec<T, N> a, vec<T, N> b) {
+  auto raw = a.raw;
+#if defined(__AVX__)
+  if constexpr (sizeof(T) == 4) asm("vdivps {%2, %1, %0|%0, %1, %2}" : "=v"(raw) : "v"(a.raw), "v"(b.raw));
+  if constexpr (sizeof(T) == 8) asm("vdivpd {%2, %1, %0|%0, %1, %2}" : "=v"(raw) : "v"(a.raw), "v"(b.raw));
+#else
+  if constexpr (sizeof(T) == 4) asm("divps {%1, %0|%0, %1}" : "+x"(raw) : "x"(b.raw));
+  if constexpr (sizeof(T) == 8) asm("divpd {%1, %0|%0, %1}" : "+x"(raw) : "x"(b.raw));
+#endif
+  return {raw};
+}
+
 KILN_DETAIL_INLINE unsigned bits_of_flags(i32x4 flags) {
   return static_cast<unsigned>(_mm_movemask_ps(reinterpret_cast<__m128>(flags.raw)));
 }
@@ -66,10 +82,6 @@ requires(widened_bytes<From, To>(N) == 16 && N == 4) KILN_DETAIL_INLINE vec<To, 
   return from_register<vec<To, N>>(sizeof(To) == 1 ? _mm_packus_epi16(words, words) : words);
 }
 
-KILN_DETAIL_INLINE i32x4 nearest_within(f32x4 v, f32x4 low, f32x4 high) {
-  return from_register<i32x4>(_mm_cvtps_epi32(_mm_min_ps(high.raw, _mm_max_ps(low.raw, v.raw))));
-}
-
 template <product Product, class V>
 requires(Product == product::pairs && V::bytes == 16) KILN_DETAIL_INLINE V add_product(V input, V weight, V sum) {
   return {from_register<V>(_mm_madd_epi16(to_register(input), to_register(weight))).raw + sum.raw};
@@ -82,6 +94,13 @@ KILN_DETAIL_INLINE void stream_bytes(void* to, vec<std::uint8_t, 16> v) {
 KILN_DETAIL_INLINE void finish_streaming() { _mm_sfence(); }
 
 #if defined(__SSE4_1__)
+inline constexpr int to_nearest = _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC;
+
+KILN_DETAIL_INLINE i32x4 nearest_within(f32x4 v, f32x4 low, f32x4 high) {
+  const __m128 kept = _mm_min_ps(high.raw, _mm_max_ps(low.raw, v.raw));
+  return from_register<i32x4>(_mm_cvttps_epi32(_mm_round_ps(kept, to_nearest)));
+}
+
 template <class V>
 requires(V::lanes > 1 && !has_mask_registers<V>) KILN_DETAIL_INLINE V blend(mask<V> where, V yes, V no) {
   return {where.raw < 0 ? yes.raw : no.raw};

@@ -1,0 +1,1 @@
+/* Enough of MPI for the preprocessor. */

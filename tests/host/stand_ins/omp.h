@@ -1,0 +1,1 @@
+/* Enough of OpenMP for the preprocessor. */
