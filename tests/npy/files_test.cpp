@@ -123,6 +123,59 @@ TEST_CASE("a bad file is refused by name, and leaves the tensor untouched") {
   CHECK(outcome(file_with(header + ' ')) == "oversized header");
 }
 
+TEST_CASE("an error names the file, what is wrong with it, and what to do") {
+  const folder here;
+  const auto what = [&](const fs::path& path, auto to) -> std::string {
+    try {
+      kiln::check(kiln::load_npy(path, to));
+    } catch (const kiln::error& e) {
+      std::string text = e.what();
+      return text.erase(text.find(here.path.string()), here.path.string().size());
+    }
+    return "loaded";
+  };
+  const kiln::tensor<Pair> pair;
+  CHECK(what(here.path / "no/a.npy", pair) == R"(kiln: path: "/no/a.npy" cannot be opened: No such file or directory)");
+  CHECK(what(here.holding("PK\3\4"), pair) ==
+        R"(kiln: magic: "/a.npy" is a zip archive, such as an .npz or a PyTorch checkpoint. )"
+        "Save each array of it with numpy.save");
+  CHECK(what(here.holding(file_with(header_with("'<i8'", "(2,)"))), pair) ==
+        R"(kiln: dtype: "/a.npy" holds int64, but the tensor loads from float32. )"
+        "Save it as array.astype('float32')");
+  CHECK(what(here.holding(file_with(header_with("'<f4'", "(4, 5, 3)"))),
+             kiln::tensor<kiln::spec<float, kiln::channels_last, 1, 3, 4, 5>>()) ==
+        R"(kiln: shape: "/a.npy" has the shape (4, 5, 3), but the tensor's is (1, 3, 4, 5). )"
+        "Its channels are last. Save it as numpy.moveaxis(array, -1, -3)");
+
+  // A plain status, as a header of format 1 returns, still has the system's reason.
+  kiln::tensor<Pair> to;
+  const kiln::status plain = kiln::load_npy(here.path / "no", to);
+  CHECK(kiln::error(plain).what() == "kiln: path: the file cannot be read or written: No such file or directory"s);
+}
+
+TEST_CASE("a finite value that the tensor cannot hold is refused") {
+  const folder here;
+  const auto loads = [&]<class T>(double value, T /*element*/) {
+    kiln::tensor<Pair::with_element<double>> from;
+    from[0] = 1;
+    from[1] = value;
+    kiln::check(kiln::save_npy(here.path / "a.npy", from));
+    const test::buffer<Pair::with_element<T>> to;
+    const kiln::status s = kiln::load_npy(here.path / "a.npy", to.view());
+    CHECK((s.ok() || (refused(s, errc::invalid_argument, "overflow") && to.untouched())));
+    return s.ok();
+  };
+  CHECK(loads(65519.9, kiln::float16{}));
+  CHECK(!loads(65520, kiln::float16{}));
+  CHECK(!loads(-70000, kiln::float16{}));
+  CHECK(loads(3.39e38, kiln::bfloat16{}));
+  CHECK(!loads(3.4e38, kiln::bfloat16{}));
+  CHECK(loads(3.4e38, float{}));
+  CHECK(!loads(3.5e38, float{}));
+  CHECK(loads(HUGE_VAL, kiln::float16{}));
+  CHECK(loads(std::nan(""), float{}));
+}
+
 TEST_CASE("a bad path or view is refused") {
   const folder here;
   kiln::tensor<Pair> t;

@@ -29,7 +29,7 @@ def copy(array, element, version=(1, 0)):
 def floats(dtype):
     values = np.random.default_rng(1).standard_normal(SHAPE)
     # The last but one rounds up to float16 directly, and down by way of float32.
-    values.flat[:7] = [np.nan, np.inf, -0.0, 1e300, 1e-7, 1 + 2.0**-11 + 2.0**-40, 65520]
+    values.flat[:7] = [np.nan, np.inf, -0.0, -np.inf, 1e-7, 1 + 2.0**-11 + 2.0**-40, 65519]
     return values.astype(dtype)
 
 
@@ -70,6 +70,8 @@ class RoundTrip(unittest.TestCase):
             (np.zeros(SHAPE, [("x", "f4")]), "float32", "structured dtype"),
             (np.zeros(SHAPE, "u1"), "int8", "dtype"),
             (np.zeros(SHAPE, "i8"), "float64", "dtype"),
+            (np.full(SHAPE, 65520, "f4"), "float16", "overflow"),
+            (np.full(SHAPE, 1e300, ">f8"), "float32", "overflow"),
             (np.zeros(SHAPE[::-1]), "float64", "shape"),
         ]:
             done, saved = copy(array, element)
@@ -78,5 +80,4 @@ class RoundTrip(unittest.TestCase):
 
 
 if __name__ == "__main__":
-    np.seterr(over="ignore")
     unittest.main()

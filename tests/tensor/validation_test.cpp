@@ -59,6 +59,20 @@ TEST_CASE("check throws an error that names the argument") {
   }
 }
 
+TEST_CASE("an error gives both lengths, or both batches") {
+  using kiln::detail::input, kiln::detail::validate;
+  const auto numbers = [](kiln::status s) {
+    const std::string text = kiln::error(s).what();
+    return text.substr(text.rfind(": ") + 2);
+  };
+  std::vector<float> ten(10), twenty_five(25), thirty_six(36);
+  CHECK(numbers(validate(input("src", view<Fixed>(ten)))) == "it is 10, and must be 24");
+  CHECK(numbers(validate(input("src", view<Dynamic>(ten)))) == "it is 10, and must be 12");
+  CHECK(numbers(validate(input("src", view<Dynamic>(twenty_five)))) == "it is 25, and must be 24");
+  CHECK(numbers(validate(input("src", view<Dynamic>(thirty_six)), input("dst", view<Dynamic>(ten.data(), 0)))) ==
+        "it is 0, and must be 3");
+}
+
 TEST_CASE("a bad buffer gives a status, and the output stays untouched") {
   const kiln::tensor<Fixed> good;
   const test::buffer<Fixed> out;

@@ -4,6 +4,8 @@
 #include <kiln/core/config.hpp>
 
 #if defined(__cpp_exceptions)
+#include <cstdio>
+#include <cstring>
 #include <stdexcept>
 #include <string>
 #else
@@ -29,6 +31,11 @@ enum class errc {
 struct [[nodiscard]] status {
   errc code = errc::ok;
   const char* argument = "";  ///< The name of the argument at fault, such as "dst". Never null.
+
+  /// For a length, a batch or a scratch of the wrong size: what it is, and what it must be. Otherwise they are equal,
+  /// except that `given` is the system's errno for an io_error.
+  index_t given = 0;
+  index_t needed = 0;
 
   [[nodiscard]] KILN_DETAIL_INLINE constexpr bool ok() const { return code == errc::ok; }
 
@@ -60,11 +67,12 @@ struct [[nodiscard]] status {
 };
 
 #if defined(__cpp_exceptions)
-/// What check() throws. what() reads "kiln: <argument>: <message>".
+/// What check() throws. what() reads "kiln: <argument>: <message>", and goes on with any numbers that the status has.
 class error : public std::runtime_error {
  public:
-  KILN_DETAIL_INLINE explicit error(status s)
-      : std::runtime_error(std::string("kiln: ").append(name(s)).append(": ").append(s.message())),
+  KILN_DETAIL_INLINE explicit error(status s) : error(s, explain(s)) {}
+  KILN_DETAIL_INLINE error(status s, const std::string& text)
+      : std::runtime_error(std::string("kiln: ").append(name(s)).append(": ").append(text)),
         code(s.code),
         argument(name(s)) {}
 
@@ -75,6 +83,15 @@ class error : public std::runtime_error {
 
  private:
   KILN_DETAIL_INLINE static const char* name(status s) { return s.argument != nullptr ? s.argument : ""; }
+
+  KILN_DETAIL_INLINE static std::string explain(status s) {
+    std::string text = s.message();
+    if (s.given == s.needed) return text;
+    if (s.code == errc::io_error) return text.append(": ").append(std::strerror(static_cast<int>(s.given)));
+    char numbers[80];
+    std::snprintf(numbers, sizeof numbers, ": it is %td, and must be %td", s.given, s.needed);
+    return text.append(numbers);
+  }
 };
 #endif
 

@@ -89,7 +89,12 @@ class scratch_space {
   [[nodiscard]] KILN_DETAIL_INLINE argument<true> as_argument() const {
     if (threads_ < 1) return {"executor", errc::invalid_argument};
     if (lent_.data() == nullptr) return {"scratch", lent_.empty() ? errc::ok : errc::null_pointer};
-    if (lent_.size() < need_.bytes(threads_)) return {"scratch", errc::scratch_too_small};
+    if (lent_.size() < need_.bytes(threads_)) {
+      return {.name = "scratch",
+              .fault = errc::scratch_too_small,
+              .given = static_cast<index_t>(lent_.size()),
+              .needed = needed()};
+    }
     const auto begin = reinterpret_cast<std::uintptr_t>(lent_.data());
     return {.name = "scratch", .memory = lent_.empty() ? footprint{} : footprint{begin, begin + lent_.size()}};
   }
@@ -99,7 +104,7 @@ class scratch_space {
     std::byte* memory = lent_.data();
     if (memory == nullptr) {
 #if defined(KILN_NO_HEAP)
-      return {errc::scratch_too_small, "scratch"};
+      return {errc::scratch_too_small, "scratch", 0, needed()};
 #else
       memory = owned_ = static_cast<std::byte*>(::operator new(need_.bytes(threads_), std::nothrow));
       if (memory == nullptr) return {errc::out_of_memory, "scratch"};
@@ -122,6 +127,8 @@ class scratch_space {
   }
 
  private:
+  [[nodiscard]] KILN_DETAIL_INLINE index_t needed() const { return static_cast<index_t>(need_.bytes(threads_)); }
+
   std::span<std::byte> lent_;
   scratch_need need_;
   int threads_;

@@ -6,12 +6,16 @@
 #include <cstdint>
 #include <cstdio>
 #include <filesystem>
-#include <kiln/core/status.hpp>
+#include <kiln/npy/status.hpp>
 #include <memory>
 #include <string>
 #include <system_error>
 
-#if __has_include(<unistd.h>)
+#if defined(_WIN32)
+#include <fcntl.h>
+#include <io.h>
+#include <sys/stat.h>
+#else
 #include <unistd.h>
 #endif
 
@@ -22,21 +26,40 @@ struct file_closer {
 };
 using open_file = std::unique_ptr<std::FILE, file_closer>;
 
-inline constexpr status file_failure{errc::io_error, "path"};
+inline std::error_code last_error() { return {errno, std::generic_category()}; }
 
 /// The system would stop reading such a name early, and so use another file.
-inline bool holds_nul(const std::filesystem::path& path) { return path.string().find('\0') != std::string::npos; }
+inline bool holds_nul(const std::filesystem::path& path) {
+  return path.native().find(std::filesystem::path::value_type{}) != std::string::npos;
+}
 
-inline open_file open_path(const std::filesystem::path& path, const char* mode) {
-  return open_file(std::fopen(path.string().c_str(), mode));
+/// Null, with errno set, if it fails. `mode` is fopen's.
+inline open_file open_path(const std::filesystem::path& path, const std::filesystem::path& mode) {
+  errno = EINVAL;
+  if (holds_nul(path)) return nullptr;
+#if defined(_WIN32)
+  return open_file(_wfopen(path.c_str(), mode.c_str()));  // fopen would read the name in the ANSI code page.
+#else
+  return open_file(std::fopen(path.c_str(), mode.c_str()));
+#endif
+}
+
+/// As open_path(path, "wbx"), which Windows's older C library does not know.
+inline open_file create_new(const std::filesystem::path& path) {
+#if defined(_WIN32)
+  const int descriptor = _wopen(path.c_str(), _O_WRONLY | _O_BINARY | _O_CREAT | _O_EXCL, _S_IREAD | _S_IWRITE);
+  return open_file(descriptor < 0 ? nullptr : _fdopen(descriptor, "wb"));
+#else
+  return open_path(path, "wbx");
+#endif
 }
 
 inline bool reach_disk(std::FILE* file) {
   if (std::fflush(file) != 0) return false;
-#if __has_include(<unistd.h>)
-  return fsync(fileno(file)) == 0 || errno == EINVAL;  // Not every file system can.
+#if defined(_WIN32)
+  return _commit(_fileno(file)) == 0;
 #else
-  return true;
+  return fsync(fileno(file)) == 0 || errno == EINVAL;  // Not every file system can.
 #endif
 }
 
@@ -56,37 +79,44 @@ inline open_file create_beside(const std::filesystem::path& target, std::filesys
   const auto now = static_cast<std::uint64_t>(std::chrono::system_clock::now().time_since_epoch().count());
   for (std::uint64_t attempt = 0; attempt < 100; ++attempt) {
     name = target.parent_path() / std::string(".kiln-").append(std::to_string(now + attempt)).append(".part");
-    if (open_file file = open_path(name, "wbx"); file != nullptr || errno != EEXIST) return file;
+    if (open_file file = create_new(name); file != nullptr || errno != EEXIST) return file;
   }
   return nullptr;
 }
 
 /// Makes `path` hold what `write(file)` writes, if that returns true. A device or pipe is written directly.
 template <class F>
-status replace_file(const std::filesystem::path& path, F write) {
+file_status replace_file(const std::filesystem::path& path, F write) {
   namespace fs = std::filesystem;
+  if (holds_nul(path) || path.empty())
+    return file_failure("written", std::make_error_code(std::errc::invalid_argument));
+  if (!path.has_filename()) return file_failure("written", std::make_error_code(std::errc::is_a_directory));
   std::error_code failed;
   const fs::file_status older = fs::status(path, failed);
-  if (holds_nul(path) || !path.has_filename() || !fs::status_known(older)) return file_failure;
+  if (!fs::status_known(older)) return file_failure("written", failed);
   if (fs::exists(older) && !fs::is_regular_file(older)) {
     open_file file = open_path(path, "wb");
-    return file != nullptr && write(file.get()) && std::fclose(file.release()) == 0 ? status{} : file_failure;
+    if (file != nullptr && write(file.get()) && std::fclose(file.release()) == 0) return {};
+    return file_failure("written", last_error());
   }
   // Renaming would replace even a file that is protected from writing.
-  if (fs::exists(older) && open_path(path, "ab") == nullptr) return file_failure;
+  if (fs::exists(older) && open_path(path, "ab") == nullptr) return file_failure("written", last_error());
 
   const fs::path target = link_target(path);
   fs::path part;
   open_file file = create_beside(target, part);
-  if (file == nullptr) return file_failure;
+  if (file == nullptr) return file_failure("created in its folder", last_error());
   if (fs::exists(older)) fs::permissions(part, older.permissions() & fs::perms::all, failed);
   if (write(file.get()) && reach_disk(file.get()) && std::fclose(file.release()) == 0) {
     fs::rename(part, target, failed);
     if (!failed) return {};
+  } else {
+    failed = last_error();
   }
   file.reset();
-  fs::remove(part, failed);
-  return file_failure;
+  std::error_code ignored;
+  fs::remove(part, ignored);
+  return file_failure("written", failed);
 }
 
 }  // namespace kiln::detail::inline KILN_DETAIL_TARGET

@@ -4,7 +4,7 @@
 #include <array>
 #include <cstddef>
 #include <kiln/core/integer.hpp>
-#include <kiln/core/status.hpp>
+#include <kiln/npy/status.hpp>
 #include <span>
 #include <string>
 #include <string_view>
@@ -15,10 +15,19 @@ inline constexpr std::string_view npy_magic = "\x93NUMPY";
 inline constexpr bool is_big_endian = __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__;
 
 struct npy_type {
-  char kind = 'f';  ///< 'f', 'i' or 'u'.
+  char kind = 'f';  ///< NumPy's letter.
   int bytes = 4;
 
-  constexpr bool operator==(const npy_type&) const = default;
+  /// NumPy's, such as "float32".
+  [[nodiscard]] std::string name() const {
+    if (kind == 'b') return "bool";
+    const char* const stem = kind == 'f'   ? "float"
+                             : kind == 'i' ? "int"
+                             : kind == 'u' ? "uint"
+                             : kind == 'c' ? "complex"
+                                           : nullptr;
+    return stem != nullptr ? std::string(stem).append(std::to_string(8 * bytes)) : "something other than numbers";
+  }
 };
 
 struct npy_header {
@@ -34,34 +43,35 @@ class npy_header_parser {
  public:
   explicit npy_header_parser(std::string_view text) : rest_(text) {}
 
-  status parse(npy_header& header) {
-    constexpr status malformed{errc::bad_format, "header"};
+  file_status parse(npy_header& header) {
     bool has_type = false;
     bool has_order = false;
     bool has_shape = false;
-    if (!take("{")) return malformed;
+    if (!take("{")) return malformed();
     while (!take("}")) {
       std::string_view key;
-      if (!take_string(key) || !take(":")) return malformed;
+      if (!take_string(key) || !take(":")) return malformed();
       if (key == "descr" && !has_type) {
         has_type = true;
-        if (const status s = take_type(header); !s.ok()) return s;
+        if (file_status s = take_type(header); !s.ok()) return s;
       } else if (key == "fortran_order" && !has_order) {
         header.fortran_order = take("True");
         has_order = header.fortran_order || take("False");
-        if (!has_order) return malformed;
+        if (!has_order) return malformed();
       } else if (key == "shape" && !has_shape && take_shape(header)) {
         has_shape = true;
       } else {
-        return malformed;
+        return malformed();
       }
-      if (!take(",") && !next_is("}")) return malformed;
+      if (!take(",") && !next_is("}")) return malformed();
     }
     skip_space();
-    return rest_.empty() && has_type && has_order && has_shape ? status{} : malformed;
+    return rest_.empty() && has_type && has_order && has_shape ? file_status{} : malformed();
   }
 
  private:
+  static file_status malformed() { return {errc::bad_format, "header", "has a header that NumPy would not write"}; }
+
   void skip_space() {
     while (!rest_.empty() && std::string_view(" \t\r\n").find(rest_[0]) != std::string_view::npos) {
       rest_.remove_prefix(1);
@@ -108,17 +118,19 @@ class npy_header_parser {
     return true;
   }
 
-  status take_type(npy_header& header) {
-    if (next_is("[")) return {errc::bad_format, "structured dtype"};
+  file_status take_type(npy_header& header) {
+    if (next_is("[")) return {errc::bad_format, "structured dtype", "holds records. Save one field, as array['name']"};
     std::string_view name;
-    if (!take_string(name)) return {errc::bad_format, "header"};
+    if (!take_string(name)) return malformed();
     header.swapped = name.starts_with(is_big_endian ? '<' : '>');
     if (name.find_first_of("<>=|") == 0) name.remove_prefix(1);
-    if (name.starts_with('O')) return {errc::bad_format, "object dtype"};
-    if (name != "f2" && name != "f4" && name != "f8" && name != "i1" && name != "u1") {
-      return {errc::bad_format, "dtype"};
+    if (name.starts_with('O')) {
+      return {errc::bad_format, "object dtype", "holds pickled Python objects. Save one array of numbers in each file"};
     }
-    header.type = {name[0], name[1] - '0'};
+    index_t bytes = 0;
+    npy_header_parser digits(name.substr(name.empty() ? 0 : 1));
+    const bool sized = digits.take_size(bytes) && digits.rest_.empty() && bytes <= 32;
+    header.type = sized ? npy_type{name[0], static_cast<int>(bytes)} : npy_type{'?', 0};
     return {};
   }
 

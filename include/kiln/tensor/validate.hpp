@@ -71,6 +71,8 @@ struct argument {
   errc fault = errc::ok;
   index_t batch = dynamic;  ///< Stays `dynamic` if it need not agree with the others.
   footprint memory{};
+  index_t given = 0;  ///< As in a status.
+  index_t needed = 0;
 };
 
 /// What is wrong with a view on its own.
@@ -84,12 +86,24 @@ KILN_DETAIL_INLINE constexpr errc fault_of(const View& v) {
   return v.data() == nullptr && v.size() > 0 ? errc::null_pointer : errc::ok;
 }
 
+/// The same as a status. A range of the wrong length needs that of the nearest whole batch.
+template <class View>
+KILN_DETAIL_INLINE constexpr status status_of(const char* name, const View& v) {
+  using spec = spec_of<View>;
+  const errc fault = fault_of(v);
+  if (fault != errc::size_mismatch) return {fault, name};
+  const index_t below = spec::size(v.batch());
+  const index_t above = is_dynamic<spec> ? spec::size(v.batch() + 1) : below;
+  return {fault, name, v.size(), below > 0 && v.size() - below < above - v.size() ? below : above};
+}
+
 template <class Argument, tensor_like View>
 KILN_DETAIL_INLINE Argument describe(const char* name, const View& v) {
   using spec = spec_of<View>;
   constexpr placement p = placement_of<spec>;
   constexpr std::uintptr_t bytes = sizeof(typename spec::element);
-  Argument result{name, fault_of(v), is_dynamic<spec> ? v.batch() : dynamic};
+  const status s = status_of(name, v);
+  Argument result{name, s.code, is_dynamic<spec> ? v.batch() : dynamic, {}, s.given, s.needed};
   if (result.fault == errc::ok && v.size() > 0) {
     const std::uintptr_t begin = reinterpret_cast<std::uintptr_t>(v.data()) + std::uintptr_t{p.strides.origin} * bytes;
     const auto length = static_cast<std::uintptr_t>((v.batch() - 1) * p.strides.sample + p.reach);
@@ -160,9 +174,9 @@ KILN_DETAIL_INLINE status validate(const Arguments&... arguments) {
   const auto passes = [&](const auto& a) KILN_DETAIL_LAMBDA_INLINE {
     if (batch == dynamic) batch = a.batch;
     if (a.fault != errc::ok) {
-      result = {a.fault, a.name};
+      result = {a.fault, a.name, a.given, a.needed};
     } else if (a.batch != dynamic && a.batch != batch) {
-      result = {errc::size_mismatch, a.name};
+      result = {errc::size_mismatch, a.name, a.batch, batch};
     }
     return result.ok();
   };
