@@ -12,7 +12,7 @@ from . import check, header
 from .convert import Converter, Options
 from .errors import ExportError, RefusalError, printable
 from .layer import Layer
-from .model import Given, load
+from .model import Given, is_tflite, load
 from .names import is_namespace
 from .onnx_file import read_value
 from .output import write_all
@@ -29,7 +29,7 @@ class _Parser(argparse.ArgumentParser):
 def _parser() -> argparse.ArgumentParser:
     parser = _Parser(
         prog="scripts/export",
-        description="Lists the layers of an ONNX model, or writes them as kiln types. See docs/export.md.",
+        description="Lists the layers of a trained model, or writes them as kiln types. See docs/export.md.",
         allow_abbrev=False,
     )
 
@@ -37,7 +37,7 @@ def _parser() -> argparse.ArgumentParser:
         parser.add_argument(option, action="append", default=[], metavar=form, help=f"{text}; may be repeated")
 
     add = parser.add_argument
-    add("model", type=Path, help="an .onnx file")
+    add("model", type=Path, help="an .onnx or .tflite file")
     add("-o", "--output", type=Path, metavar="FOLDER", help="where to write; without it, the layers are listed")
     repeated("--select", "PATTERN", "an operator type, or a node's or layer's name with * and ? as wildcards")
     repeated("--size", "AXIS=N", "the size of a symbolic axis")
@@ -45,7 +45,7 @@ def _parser() -> argparse.ArgumentParser:
     repeated("--value", "INPUT=FILE", "a .npy or .pb file for weights that are an input of the graph")
     add("--dynamic-batch", action="store_true", help="make every layer's N kiln::dynamic")
     add("--name", default="model", help="of the namespace and the files (default: model)")
-    add("--layout", choices=header.LAYOUTS, default="channels_first", help="of inputs and outputs (default: first)")
+    add("--layout", choices=header.LAYOUTS, help="of inputs and outputs (default: the model's own)")
     add("--weights", choices=("npy", "inline"), default="npy", help=".npy files (default) or constexpr arrays")
     add("--fold-batch-norm", action="store_true", help="fold a batch norm into the convolution before it")
     add("--fuse-activations", action="store_true", help="make a Relu, LeakyRelu or Clip part of the layer before it")
@@ -99,6 +99,7 @@ def _run(given: argparse.Namespace) -> None:
     dims = _assignments("--shape", given.shape, "input=1x3x224x224, with sizes of at least 1", _shape)
     paths = _assignments("--value", given.value, "weights=file.npy", Path)
 
+    given.layout = given.layout or ("channels_last" if is_tflite(given.model) else "channels_first")
     values = {name: read_value(path) for name, path in paths.items()}
     graph, constants, shapes = load(given.model, Given(sizes, dims, values))
     options = Options(given.dynamic_batch, given.fold_batch_norm, given.fuse_activations, given.count_overhang)

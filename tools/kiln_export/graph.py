@@ -117,4 +117,7 @@ class Graph:
 
     def runnable(self) -> onnx.ModelProto:
         """A copy of the model before folding, with the user's sizes and values, for ONNX Runtime."""
-        return copy.deepcopy(self._source)
+        model = copy.deepcopy(self._source)
+        for index, node in enumerate(model.graph.node):
+            node.name += f" ({index})"  # It refuses two of one name.
+        return model

@@ -44,6 +44,14 @@ _FORWARD_WITH = """
     return {call};
   }}"""
 
+_PREPARING_LOAD = """  kiln::tensor<op::prepared> prepared;
+
+  kiln::status load(const std::filesystem::path& folder) {{
+  {weights}
+    const kiln::status s = kiln::load_npy(folder / "{name}.weights.npy", weights);
+    return s.ok() ? op::prepare({given}, prepared) : s;
+  }}"""
+
 
 @dataclass(frozen=True)
 class Style:
@@ -106,6 +114,8 @@ def _struct(name: str, layer: Layer, style: Style) -> str:
             lines.append(_affine("dst_affine", q.dst))
         last = ", .dst = dst_affine" if q.dst else ""
         arguments.append(f".quantization = {{.src = src_affine, .weight_scales = weight_scales{last}}}")
+        if q.integer_only:
+            return "\n".join([*lines, *_prepared(name, layer, arguments[-1], style), "};"])
     arguments.append(".scratch = scratch")
 
     if layer.parameters:
@@ -116,8 +126,29 @@ def _struct(name: str, layer: Layer, style: Style) -> str:
     return "\n".join([*lines, *_functions(layer, arguments, static=style.inline or not layer.parameters), "};"])
 
 
+def _prepared(name: str, layer: Layer, quantization: str, style: Style) -> list[str]:
+    """The rest of an integer-only layer. The compiler prepares inline weights, and `load` prepares the others."""
+    assert layer.quantization
+    sums, weights = layer.quantization.sums, layer.parameters["weights"]
+    given = braces([".weights = weights", *([] if sums is None else [".bias = bias"]), quantization], indent=8)
+    lines = [""] if sums is None else ["", sums_array("bias", sums)]
+    if style.inline:
+        lines += [array("weights", weights), "  template <class Op = op>"]
+        lines.append(f"  static constexpr auto prepared = Op::prepare({given});")
+    else:
+        lines += [_PREPARING_LOAD.format(name=name, weights=_tensor("weights", weights), given=given)]
+    call = (
+        f"Op::forward({{.src = x, .weights = prepared{'<Op>' * style.inline}, .dst = y, .scratch = scratch}}, executor)"
+    )
+    return [*lines, _FORWARD.format(call=call, **_qualifiers(style.inline))]
+
+
+def _qualifiers(static: bool) -> dict[str, str]:
+    return {"static": "static " * static, "indent": " " * 7 * static, "const": " const" * (not static)}
+
+
 def _functions(layer: Layer, arguments: list[str], static: bool) -> list[str]:
-    words = {"static": "static " * static, "indent": " " * 7 * static, "const": " const" * (not static)}
+    words = _qualifiers(static)
     function = "forward_inference" if layer.operator == "batch_norm" else "forward"
     listed = [".weights = w" if each == ".weights = weights" else each for each in arguments]
     call = f"Op::{function}({braces(listed, indent=8)}, executor)"
@@ -205,6 +236,15 @@ def array(member: str, parameter: Parameter) -> str:
     else:
         literals = list(map(str if parameter.element.is_integer else real, flat))
         opening, closing = f"{kind} {member}{{", "};"
+    return _constant(opening, literals, closing)
+
+
+def sums_array(member: str, sums: np.ndarray) -> str:
+    """An integer-only layer's bias."""
+    return _constant(f"std::array<std::int32_t, {sums.size}> {member}{{", list(map(str, sums)), "};")
+
+
+def _constant(opening: str, literals: list[str], closing: str) -> str:
     step = max(114 // (max(map(len, literals)) + 2), 1)
     rows = ",\n".join(", ".join(literals[i : i + step]) for i in range(0, len(literals), step))
     return f"  static constexpr {opening}\n{textwrap.indent(rows, ' ' * 6)}{closing}"

@@ -83,6 +83,8 @@ class Quantization:
     src: Affine
     weight_scales: np.ndarray
     dst: Affine | None = None
+    integer_only: bool = False  # Whether it is prepared, for TFLite's bits. Its bias is then `sums`.
+    sums: np.ndarray | None = None
 
 
 @dataclass

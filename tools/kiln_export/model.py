@@ -8,7 +8,7 @@ import onnx
 
 from . import onnx_file
 from .constants import Constants
-from .errors import ExportError
+from .errors import DamagedModelError, ExportError
 from .folding import fold
 from .graph import Graph
 from .qlinear import expand_quantized_nodes
@@ -24,14 +24,34 @@ class Given:
     values: dict[str, np.ndarray] = field(default_factory=dict)  # For inputs of the graph.
 
 
+def is_tflite(path: Path) -> bool:
+    return path.suffix.lower() in (".tflite", ".lite")
+
+
 def load(path: Path, given: Given) -> tuple[Graph, Constants, Shapes]:
-    model = onnx_file.read(path)
-    expand_quantized_nodes(model)
+    from_tflite = is_tflite(path)
+    if from_tflite:
+        from . import tflite  # Only this needs LiteRT.
+
+        model = tflite.read(path, resized=bool(given.shapes))
+    else:
+        model = onnx_file.read(path)
+        expand_quantized_nodes(model)
     _set_values(model, given.values)
     declared = _set_sizes(model.graph, given)
     folded = fold(model, declared, given.shapes)
-    graph = Graph(model, folded.nodes, folded.vanished, integer_only=False)
+    graph = Graph(model, folded.nodes, folded.vanished, integer_only=from_tflite)
+    if from_tflite:
+        _require_declared(declared, folded.types)
     return graph, folded.constants, Shapes(graph, folded.types, given.shapes)
+
+
+def _require_declared(declared: dict[str, TensorType], inferred: dict[str, TensorType]) -> None:
+    """TFLite Micro goes by the sizes in the file, so they must be those that its operators give."""
+    for name, known in declared.items():
+        found = inferred.get(name, known)
+        if known.sizes() is not None and found.sizes() is not None and found != known:
+            raise DamagedModelError(f"tensor '{name}' has other sizes or elements than its operator gives")
 
 
 def _set_values(model: onnx.ModelProto, values: dict[str, np.ndarray]) -> None:

@@ -12,7 +12,7 @@ from .layer import Layer
 from .names import identifiers
 
 # Of any domain. Such a node is named if it is skipped, while the rest are only counted.
-_OF_KILNS_FAMILY = re.compile("Conv(?!ert)|[Pp]ool|BatchNorm|Gemm|MatMul")
+_OF_KILNS_FAMILY = re.compile("Conv(?!ert)|Pool|BatchNorm|Gemm|MatMul|Fully_Connected", re.IGNORECASE)
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,202 @@
+""".tflite files, against TFLite Micro."""
+
+import random
+import re
+import subprocess
+import unittest
+
+import numpy as np
+import onnxruntime
+from support import ALL, SEED, ExportCase
+from tflite_builder import RELU, RELU6, SAME, VALID, Lite, run_micro
+
+from kiln_export.model import Given, load  # isort: skip
+
+
+def resize(kind, **fields):
+    options = kind.title().replace("_", "")
+    return lambda m, x: m.move(kind, x, [m.constant([9, 14])], [1, 9, 14, 4], options, **fields)
+
+
+def mean(axes, shape):
+    return lambda m, x: m.op("MEAN", [x, m.constant(axes)], shape, "Reducer", keepDims=len(shape) == 4)
+
+
+def padded(kind, *value):
+    pads = [[0, 0], [1, 2], [0, 3], [0, 0]]
+
+    def add(m, x):
+        values = [m.constant(each, m.dtype, affine=m.affine(x)) for each in value]
+        return m.move(kind, x, [m.constant(pads), *values], [1, 9, 11, 4], "MirrorPad" if "MIRROR" in kind else None)
+
+    return add
+
+
+def strided_slice(m, x):
+    bounds = [m.constant(each) for each in ([0, -2, 1, 0], [1, 0, 0, 3], [1, 1, 3, 1])]
+    return m.move("STRIDED_SLICE", x, bounds, [1, 3, 3], "StridedSlice", shrinkAxisMask=2, endMask=4)
+
+
+# Each adds to a model whose input is 1 x 6 x 8 x 4.
+BOTH = {
+    "conv": lambda m, x: m.conv(x, 5, (3, 2), (2, 3), fused=RELU6),
+    "dilated": lambda m, x: m.conv(x, 5, (2, 3), padding=VALID, dilation=(3, 2)),
+    "depthwise": lambda m, x: m.conv(x, 8, (3, 3), (2, 1), depthwise=True, fused=RELU),
+    "deconv": lambda m, x: m.deconv(x, [1, 12, 24, 3], (3, 2), (2, 3)),
+    "deconv_odd": lambda m, x: m.deconv(x, [1, 11, 22, 3], (4, 5), (2, 3)),
+    "deconv_valid": lambda m, x: m.deconv(x, [1, 14, 23, 3], (3, 2), (2, 3), VALID),
+    "dense": lambda m, x: m.dense(m.dense(x, 9, fused=RELU), 5, per_channel=True),
+    "max_pool": lambda m, x: m.pool("MAX", x, (3, 2), (2, 3), fused=RELU),
+    "avg_pool": lambda m, x: m.pool("AVERAGE", x, (3, 4), (2, 1), SAME),
+    "add": lambda m, x: m.op("ADD", [x, m.conv(x, 4, (1, 1))], m.shape(x), "Add", fusedActivationFunction=RELU),
+    "add_constant": lambda m, x: m.op("ADD", [x, m.noise(8, 4)], m.shape(x), "Add"),
+    "mean": mean([1, 2], [1, 4]),
+    "mean_kept": mean([-2], [1, 6, 1, 4]),
+    "softmax": lambda m, x: m.probabilities("SOFTMAX", x, "Softmax", beta=0.7),
+    "logistic": lambda m, x: m.probabilities("LOGISTIC", x),
+    "relu6": lambda m, x: m.move("RELU6", x, [], m.shape(x)),
+    "bilinear": resize("RESIZE_BILINEAR", halfPixelCenters=True),
+    "bilinear_corners": resize("RESIZE_BILINEAR", alignCorners=True),
+    "bilinear_plain": resize("RESIZE_BILINEAR"),
+    "nearest": resize("RESIZE_NEAREST_NEIGHBOR"),
+    "nearest_corners": resize("RESIZE_NEAREST_NEIGHBOR", alignCorners=True),
+    "nearest_centres": resize("RESIZE_NEAREST_NEIGHBOR", halfPixelCenters=True),
+    "concatenation": lambda m, x: m.move("CONCATENATION", x, [x], [1, 6, 16, 4], "Concatenation", axis=-2),
+    "pad": padded("PAD"),
+    "pad_value": padded("PADV2", 7),
+    "mirror": padded("MIRROR_PAD"),
+    "reshape": lambda m, x: m.move("RESHAPE", x, [m.constant([1, -1, 16])], [1, 12, 16]),
+    "transpose": lambda m, x: m.move("TRANSPOSE", x, [m.constant([0, 2, 3, 1])], [1, 8, 4, 6]),
+    "shuffle": lambda m, x: m.move("DEPTH_TO_SPACE", x, [], [1, 12, 16, 1], "DepthToSpace", blockSize=2),
+    "unshuffle": lambda m, x: m.move("SPACE_TO_DEPTH", x, [], [1, 3, 4, 16], "SpaceToDepth", blockSize=2),
+    "slice": lambda m, x: m.move("SLICE", x, [m.constant([0, 1, 2, 1]), m.constant([1, -1, 3, 2])], [1, 5, 3, 2]),
+    "strided_slice": strided_slice,
+    "split": lambda m, x: m.op("SPLIT", [m.constant(3), x], [1, 6, 8, 2], "Split", m.affine(x), count=2, numSplits=2),
+}
+FLOAT = {
+    **{
+        kind: lambda m, x, kind=kind: m.op(kind, [x], m.shape(x))
+        for kind in ("ABS", "COS", "ELU", "EXP", "HARD_SWISH", "NEG", "SIN", "SQUARE", "TANH")
+    },
+    **{
+        kind: lambda m, x, kind=kind: m.op(kind, [m.op("EXP", [x], m.shape(x))], m.shape(x))
+        for kind in ("LOG", "SQRT", "RSQRT")
+    },
+    **{
+        kind: lambda m, x, kind=kind: m.op(kind, [x, m.noise(4)], m.shape(x), kind.title() if len(kind) == 3 else None)
+        for kind in ("SUB", "MUL", "DIV", "MAXIMUM", "MINIMUM", "PRELU", "SQUARED_DIFFERENCE")
+    },
+    "leaky": lambda m, x: m.op("LEAKY_RELU", [x], m.shape(x), "LeakyRelu", alpha=0.3),
+    "sum": lambda m, x: m.op("SUM", [x, m.constant([1])], [1, 8, 4], "Reducer"),
+    "largest": lambda m, x: m.op("REDUCE_MAX", [x, m.constant([1, 2])], [1, 4], "Reducer"),
+    "quantize": lambda m, x: m.op("DEQUANTIZE", [m.op("QUANTIZE", [x], m.shape(x), dtype=np.int8)], m.shape(x)),
+}
+
+
+def model_of(dtype, *adds):
+    m = Lite(dtype)
+    x = m.input(1, 6, 8, 4)
+    for add in adds:
+        add(m, x)
+    return m
+
+
+def channels_first(array):
+    return np.moveaxis(array, -1, 1) if array.ndim > 2 else array
+
+
+class LiteCase(ExportCase):
+    def setUp(self):
+        super().setUp()
+        self.path = self.folder / "model.tflite"
+
+
+class Translation(LiteCase):
+    def test_each_operator_means_what_it_does_in_tflite(self):
+        """In ONNX Runtime, which rounds int8 otherwise."""
+        options = onnxruntime.SessionOptions()
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        options.intra_op_num_threads = 1
+        for dtype, cases, tolerance in ((np.float32, BOTH | FLOAT, 1e-5), (np.int8, BOTH, 1)):
+            for name, add in cases.items():
+                with self.subTest(name, dtype=dtype):
+                    self.path.write_bytes(model_of(dtype, add).bytes())
+                    graph = load(self.path, Given())[0]
+                    session = onnxruntime.InferenceSession(graph.runnable().SerializeToString(), options)
+                    ((x, expected),) = run_micro(self.path.read_bytes(), 1)
+                    for actual, each in zip(session.run(None, {"t0": channels_first(x)}), expected, strict=True):
+                        self.assertGreater(len(np.unique(each)), 1)
+                        np.testing.assert_allclose(
+                            1.0 * actual, 1.0 * channels_first(each), 1e-5, tolerance, strict=True
+                        )
+
+    def test_weights_may_be_stored_as_float16_or_int8(self):
+        values = np.arange(8).reshape(2, 1, 1, 4)
+        for halves in (True, False):
+            m = Lite(np.float32)
+            x = m.input(1, 6, 8, 4)
+            if halves:
+                weights = m.op("DEQUANTIZE", [m.constant(values / 2, np.float16)], values.shape)
+            else:
+                weights = m.constant(values, np.int8, affine=([0.5, 0.5], [0, 0]))
+            m.op("CONV_2D", [x, weights, -1], [1, 6, 8, 2], "Conv2D", strideH=1, strideW=1)
+            self.assertRegex(self.header(m.bytes(), "--weights=inline"), r"channels_last.* weights\{0.0F, 0.5F, 1.0F")
+
+    def test_an_open_size_is_asked_for(self):
+        m = model_of(np.float32, BOTH["conv"])
+        for tensor in (0, -1):
+            m.tensors[tensor].shapeSignature = [-1, -1, -1, m.shape(tensor)[3]]
+        self.assert_fails(m.bytes(), "give --shape t0=1x4xNxN")
+        self.assertIn("-> float 1x5x10x10", self.listing(None, "--shape", "t0=1x4x20x30"))
+        self.assert_fails(model_of(np.float32, BOTH["reshape"]).bytes(), "fixes the sizes", "--shape", "t0=1x4x2x2")
+
+
+class Refusals(LiteCase):
+    def test_what_kiln_lacks_is_named(self):
+        m = Lite(np.int8)
+        x = m.input(1, 6, 8, 4)
+        y = m.op("L2_POOL_2D", [m.op("MUL", [x, x], m.shape(x), "Mul")], m.shape(x), "Pool2D")
+        m.conv(m.op("RELU", [y], m.shape(x)), 2, (1, 1))
+        listing = self.listing(m.bytes())
+        self.assertRegex(listing, r"skipped tflite.L2_POOL_2D '1': kiln has no such operator\nconv_3: int8 1x4x6x8")
+        self.assertIn("1 tflite.MUL of int8, 1 tflite.RELU that changes the scale of int8", listing)
+
+    def test_a_nearest_resize_that_float_rounds_otherwise_is_refused(self):
+        m = Lite(np.float32)
+        m.move(
+            "RESIZE_NEAREST_NEIGHBOR",
+            m.input(1, 1, 2, 1),
+            [m.constant([1, 82])],
+            [1, 1, 82, 1],
+            "ResizeNearestNeighbor",
+        )
+        ((x, (y,)),) = run_micro(m.bytes(), 1)
+        self.assertEqual(y.flat[41], x.flat[0])  # Though 41 * 2 / 82 is 1.
+        self.assertIn("picks other pixels", self.listing(m.bytes()))
+
+    def test_damage_gets_one_line(self):
+        self.assert_fails(b"version https://git-lfs.github.com/spec/v1\n", "not a TFLite model")
+        m = model_of(np.int8, BOTH["conv"])
+        data = m.bytes()
+        for length in range(8, len(data) - 8, 1 if ALL else 13):
+            self.assert_fails(data[:length], "cut off or damaged")
+        m.tensors[-1].shape[1] += 1
+        self.assert_fails(m.bytes(), "damaged: tensor 't3' has other sizes")
+        m.operators[0].builtinOptions, m.operators[0].builtinOptionsType = None, 0
+        self.assert_fails(m.bytes(), "damaged: CONV_2D '0' does not fit")
+
+    def test_random_bytes_never_give_a_traceback(self):
+        names = "depthwise", "deconv", "dense", "add", "mean", "pad", "avg_pool", "strided_slice"
+        r = random.Random(SEED)
+        for trial in range(4000 if ALL else 120):
+            changed = bytearray(model_of(np.int8, BOTH[names[trial % len(names)]]).bytes())
+            place = r.randrange(len(changed))
+            changed[place] = r.choice((r.randrange(256), r.randrange(18), changed[place] ^ 1))
+            self.out = self.folder / f"out{trial}"
+            with self.subTest(seed=SEED, trial=trial):
+                code, _, errors = self.run_on(bytes(changed), "-o", self.out)
+                self.assertEqual((errors.count("\n"), self.out.exists()), (code, code == 0))
+
+
+if __name__ == "__main__":
+    unittest.main()
