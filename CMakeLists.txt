@@ -21,6 +21,7 @@ target_include_directories(kiln INTERFACE "$<BUILD_INTERFACE:${PROJECT_SOURCE_DI
 get_target_property(xsimd_headers xsimd INTERFACE_INCLUDE_DIRECTORIES)
 target_include_directories(kiln SYSTEM INTERFACE "$<BUILD_INTERFACE:${xsimd_headers}>")
 
+include(cmake/add_model.cmake)
 if(KILN_INSTALL)
   include(cmake/install.cmake)
 endif()

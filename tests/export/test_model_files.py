@@ -135,13 +135,15 @@ class Constants(Case):
 class Limits(Case):
     def test_a_small_file_cannot_ask_for_much_memory_or_time(self):
         doubling = "a0 = ConstantOfShape(wide)" + "".join(f" a{i + 1} = Concat<axis=0>(a{i}, a{i})" for i in range(40))
+        copies = " ".join(f"b{i} = Neg(a)" for i in range(9))
         chain = "a0 = Neg(v)" + "".join(f" a{i + 1} = Neg(a{i})" for i in range(600))
         constants = {"huge": [1, 10**5, 10**5], "many": [2] * 40, "wide": [1, 2**11, 2**11], "v": ramp(1, 1, 2)}
         for nodes, cause in {
             "w = ConstantOfShape(huge)": "makes 10000000000 elements",
             "w = Tile(v, huge)": "makes 20000000000 elements",
             "w = ConstantOfShape(many)": "unknown size",
-            f"{doubling} w = Neg(a40)": "may add 67108864",
+            f"{doubling} w = Neg(a40)": "Concat 'a2' makes 16777216 elements",
+            f"a = ConstantOfShape(wide)  {copies}  w = Sum(a, b8, b7, b6, b5, b4, b3, b2, b1, b0)": "Neg .* are left",
             "a = ConstantOfShape(wide)  w = MatMul(a, a)": "too much arithmetic",
             f"{chain} w = Neg(a600)": "more than 500",
         }.items():
@@ -149,7 +151,7 @@ class Limits(Case):
                 tracemalloc.start()
                 self.addCleanup(tracemalloc.stop)
                 self.assert_fails(parsed("float[1,1,4] x", f"{nodes}  y = Conv(x, w)", **constants), cause)
-                self.assertLess(tracemalloc.get_traced_memory()[1], 2**29)
+                self.assertLess(tracemalloc.get_traced_memory()[1], 2**28)
 
     def test_layers_that_do_not_need_the_constant_are_written(self):
         model = parsed("float[1,1,1] x", "a = GlobalMaxPool(x)  m = ConstantOfShape(s)  y = Mul(a, m)", s=[10**5] * 2)

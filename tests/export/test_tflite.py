@@ -1,8 +1,6 @@
 """.tflite files, against TFLite Micro."""
 
 import random
-import re
-import subprocess
 import unittest
 
 import numpy as np

@@ -8,6 +8,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NoReturn, TypeVar
 
+from kiln_source import IS_INSTALLED, ROOT
+
 from . import check, header
 from .convert import Converter, Options
 from .errors import ExportError, RefusalError, printable
@@ -15,7 +17,7 @@ from .layer import Layer
 from .model import Given, is_tflite, load
 from .names import is_namespace
 from .onnx_file import read_value
-from .output import write_all
+from .output import write_all, write_depfile
 from .selection import Outcome, exportable, left_over, outcomes
 
 T = TypeVar("T")
@@ -26,9 +28,15 @@ class _Parser(argparse.ArgumentParser):
         raise ExportError(f"{message} (see --help)")
 
 
+class _PrintPath(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> NoReturn:
+        print(self.const)
+        parser.exit()
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = _Parser(
-        prog="scripts/export",
+        prog="kiln-export" if IS_INSTALLED else "scripts/export",
         description="Lists the layers of a trained model, or writes them as kiln types. See docs/export.md.",
         allow_abbrev=False,
     )
@@ -51,6 +59,9 @@ def _parser() -> argparse.ArgumentParser:
     add("--fuse-activations", action="store_true", help="make a Relu, LeakyRelu or Clip part of the layer before it")
     add("--count-overhang", action="store_true", help="let count_include_pad also count what ceil_mode adds")
     add("--check", action="store_true", help="also write a program that compares each layer with ONNX Runtime")
+    add("--depfile", type=Path, metavar="X.d", help="also write a Make rule for X, with the files that were read")
+    add("--include-dir", action=_PrintPath, nargs=0, const=ROOT / "include", help="print the folder of kiln's headers")
+    add("--source-dir", action=_PrintPath, nargs=0, const=ROOT, help="print the folder for CMake's add_subdirectory")
     return parser
 
 
@@ -113,6 +124,8 @@ def _run(given: argparse.Namespace) -> None:
         files = header.files(layers, style) | (check.files(layers, constants, style) if given.check else {})
         write_all(given.output, files)
         lines.append(f"Wrote {len(layers)} of {len(found)} layers to {given.output / given.name}.hpp")
+    if given.depfile is not None:
+        write_depfile(given.depfile, [*graph.files, *paths.values()])
     encoding = sys.stdout.encoding or "utf-8"
     print("\n".join(map(printable, lines)).encode(encoding, "backslashreplace").decode(encoding), flush=True)
 

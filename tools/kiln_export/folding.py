@@ -27,7 +27,8 @@ from .quantization import split_quantized
 from .shapes import TensorType
 
 # The limits of docs/export.md. Real models stay far below them, and within them folding takes seconds.
-MOST_NEW_ELEMENTS = 2**26  # In all, counting what each result has more than its largest operand.
+FREE_ELEMENTS = 2**24  # Of all results together. Each stored element that is read allows a few more.
+ELEMENTS_PER_STORED = 16
 MOST_PRODUCTS = 2**30  # Of one node.
 MOST_DEPTH = 500
 
@@ -41,6 +42,7 @@ _BOUNDED = ("Cast", "Compress", "NonZero", "Reshape", "Slice", "Split", "Squeeze
 _MULTIPLYING = ("Conv", "Einsum", "Gemm", "MatMul", "MatMulInteger")
 _LOOPING = ("AveragePool", "ConvTranspose", "GridSample", "LpPool", "MaxPool", "Resize")  # In Python, by element.
 _PRODUCTS_PER_LOOP = 2**14
+_MOST_PIECES = 2**18  # The library makes a tensor for each piece of a SplitToSequence.
 
 
 @dataclass(frozen=True)
@@ -134,7 +136,7 @@ class _Folder(FoldConstantsPass):  # type: ignore[misc]
         self._constants = Constants()
         self._constant_nodes: set[Any] = set()
         self._depths: dict[str, int] = {}
-        self._new_elements = 0
+        self._elements_left = FREE_ELEMENTS
         self._stale = False
 
     def visit_node(self, node: Any, root: Any) -> None:
@@ -144,7 +146,7 @@ class _Folder(FoldConstantsPass):  # type: ignore[misc]
             self._size_linear(node)
         if node.op_type == "Identity" and node.outputs[0].name in self._pinned:  # The library would skip the tensor.
             node.outputs[0].type = node.inputs[0].type
-        else:
+        elif node.op_type != "SplitToSequence" or max(_type(node.inputs[0]).sizes() or [0]) <= _MOST_PIECES:
             super().visit_node(node, root)
         if node.graph is None:
             return
@@ -205,7 +207,10 @@ class _Folder(FoldConstantsPass):  # type: ignore[misc]
 
     def _excess(self, node: Any) -> str:
         operands = [value for value in node.inputs if value is not None]
-        depth = 1 + max((self._depths.get(value.name, 0) for value in operands), default=0)
+        for stored in {value for value in operands if value.name not in self._depths}:
+            self._depths[stored.name] = 0
+            self._elements_left += ELEMENTS_PER_STORED * stored.const_value.size
+        depth = 1 + max((self._depths[value.name] for value in operands), default=0)
         if depth > MOST_DEPTH:
             return f"ends a chain of more than {MOST_DEPTH} constant nodes"
         shapes = [_type(value).sizes() for value in node.outputs]
@@ -213,13 +218,12 @@ class _Folder(FoldConstantsPass):  # type: ignore[misc]
             return "has a result of unknown size"
         sizes = [value.const_value.size for value in operands]
         size = sum(abs(math.prod(shape or ())) for shape in shapes)
-        growth = max(size - max(sizes, default=0), 0)
-        if self._new_elements + growth > MOST_NEW_ELEMENTS:
-            return f"makes {size} elements, and all constant nodes together may add {MOST_NEW_ELEMENTS}"
+        if size > self._elements_left:
+            return f"makes {size} elements, and only {self._elements_left} are left"
         products = math.isqrt(size * math.prod(sizes[:2])) if node.op_type in _MULTIPLYING else 0
         if max(products, size * _PRODUCTS_PER_LOOP * (node.op_type in _LOOPING)) > MOST_PRODUCTS:
             return "takes too much arithmetic"
-        self._new_elements += growth
+        self._elements_left -= size
         self._depths.update((value.name, depth) for value in node.outputs)
         return ""
 

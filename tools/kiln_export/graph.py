@@ -3,6 +3,7 @@
 import copy
 from collections import defaultdict
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import onnx
@@ -85,9 +86,15 @@ class Graph:
     """The nodes that depend on an input and that an output needs, each after those that feed it."""
 
     def __init__(
-        self, source: onnx.ModelProto, nodes: list[Node], vanished: dict[Node, Reason], integer_only: bool
+        self,
+        source: onnx.ModelProto,
+        files: list[Path],
+        nodes: list[Node],
+        vanished: dict[Node, Reason],
+        integer_only: bool,
     ) -> None:
         self._source = source
+        self.files = files  # That it was read from.
         self.nodes = nodes
         self.vanished = vanished  # The model's other nodes, and why they are not needed.
         self.integer_only = integer_only  # Whether 8-bit nodes have TFLite's arithmetic, and not ONNX's.

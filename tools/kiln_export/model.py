@@ -30,17 +30,20 @@ def is_tflite(path: Path) -> bool:
 
 def load(path: Path, given: Given) -> tuple[Graph, Constants, Shapes]:
     from_tflite = is_tflite(path)
+    beside: list[Path] = []
     if from_tflite:
-        from . import tflite  # Only this needs LiteRT.
-
+        try:
+            from . import tflite
+        except ImportError as error:
+            raise ExportError("a .tflite file needs LiteRT's schema: pip install ai-edge-litert") from error
         model = tflite.read(path, resized=bool(given.shapes))
     else:
-        model = onnx_file.read(path)
+        model, beside = onnx_file.read(path)
         expand_quantized_nodes(model)
     _set_values(model, given.values)
     declared = _set_sizes(model.graph, given)
     folded = fold(model, declared, given.shapes)
-    graph = Graph(model, folded.nodes, folded.vanished, integer_only=from_tflite)
+    graph = Graph(model, [path, *beside], folded.nodes, folded.vanished, integer_only=from_tflite)
     if from_tflite:
         _require_declared(declared, folded.types)
     return graph, folded.constants, Shapes(graph, folded.types, given.shapes)

@@ -16,7 +16,8 @@ from .graph import STANDARD_DOMAINS, Node
 MOST_NODES = 200_000  # Functions that call each other twice can make a small file stand for billions.
 
 
-def read(path: Path) -> onnx.ModelProto:
+def read(path: Path) -> tuple[onnx.ModelProto, list[Path]]:
+    """The model, and the files of its external data."""
     data = path.read_bytes()
     try:
         model = onnx.load_model_from_string(data)
@@ -32,10 +33,12 @@ def read(path: Path) -> onnx.ModelProto:
             model = onnx.inliner.inline_local_functions(model)
         except Exception as error:
             raise DamagedModelError(f"its functions cannot be inlined: {first_line(error)}") from error
+    files = set()
     for tensor in _tensors(model.graph):
+        files |= {path.parent / entry.value for entry in tensor.external_data if entry.key == "location"}
         _embed(tensor, path)
         _array(tensor)
-    return model
+    return model, sorted(files)
 
 
 def _inlined_count(model: onnx.ModelProto) -> int:

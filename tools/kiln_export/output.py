@@ -1,5 +1,7 @@
 """Puts files into a folder: all of them, or none."""
 
+import os
+import re
 import tempfile
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -32,6 +34,15 @@ def write_all(folder: Path, files: dict[str, bytes]) -> None:
                 moved.callback(target.unlink)
             moved.pop_all()
         created.pop_all()
+
+
+def write_depfile(path: Path, sources: list[Path]) -> None:
+    """A Make rule whose target is the file's own name, less its suffix."""
+
+    def escaped(each: Path) -> str:
+        return re.sub("([ #])", r"\\\1", each.absolute().as_posix()).replace("$", "$$")
+
+    path.write_bytes(os.fsencode(f"{escaped(path.with_suffix(''))}: {' '.join(map(escaped, sources))}\n"))
 
 
 def _holds(path: Path, data: bytes) -> bool:

@@ -9,16 +9,19 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from kiln_source import IS_INSTALLED, ROOT
+
 from kiln_tune import cpp, inputs, programs, report
 from kiln_tune.errors import TuneError
 from kiln_tune.layer import COLUMNS, Layer
 
-_EXAMPLE = "For example: scripts/tune --c-in 64 --c-out 32 --input 32x32 --kernel 4 --stride 2 --padding 1"
+_PROGRAM = "kiln-tune" if IS_INSTALLED else "scripts/tune"
+_EXAMPLE = f"For example: {_PROGRAM} --c-in 64 --c-out 32 --input 32x32 --kernel 4 --stride 2 --padding 1"
 
 
 def _parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
-        prog="scripts/tune", usage="%(prog)s [options] [FILE.csv ...]", description=__doc__, epilog=_EXAMPLE
+        prog=_PROGRAM, usage="%(prog)s [options] [FILE.csv ...]", description=__doc__, epilog=_EXAMPLE
     )
     add = parser.add_argument
     add("files", nargs="*", type=Path, metavar="FILE.csv", help="layers, in columns named as the layer's options are")
@@ -68,7 +71,10 @@ class _Tuner:
             command = shlex.split(os.environ.get("CXX") or "c++") + shlex.split(options.flags)
         except ValueError as error:
             raise TuneError(f"cannot read CXX and --flags: {error}") from error
-        folder = Path(os.environ.get("KILN_BUILD_DIR") or programs.ROOT / "build" / "tune").resolve()
+        cache = (
+            Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "kiln") if IS_INSTALLED else ROOT / "build"
+        )
+        folder = Path(os.environ.get("KILN_BUILD_DIR") or cache / "tune").resolve()
         self.compiler = programs.Compiler(command, folder)
         self.isa = ""
         self._options = options

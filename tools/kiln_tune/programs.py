@@ -10,10 +10,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from kiln_source import ROOT
+
 from kiln_tune.errors import TuneError
 
 _HERE = Path(__file__).resolve().parent
-ROOT = _HERE.parents[1]
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,7 @@ class Compiler:
         build = self._folder / "xsimd"
         found = build / "includes.txt"
         if not found.exists():
-            process = _call(["cmake", "-S", str(_HERE), "-B", str(build)])
+            process = _call(["cmake", "-S", str(_HERE), "-B", str(build), f"-DKILN_SOURCE={ROOT}"])
             if process.returncode:
                 raise TuneError(f"xsimd was not found; name its folder with -I in --flags\n{process.stderr.strip()}")
         return found.read_text().splitlines()
