@@ -10,7 +10,7 @@ from typing import NoReturn, TypeVar
 
 from kiln_source import IS_INSTALLED, ROOT
 
-from . import check, header
+from . import check, header, network
 from .convert import Converter, Options
 from .errors import ExportError, RefusalError, printable
 from .layer import Layer
@@ -47,6 +47,9 @@ def _parser() -> argparse.ArgumentParser:
     add = parser.add_argument
     add("model", type=Path, help="an .onnx or .tflite file")
     add("-o", "--output", type=Path, metavar="FOLDER", help="where to write; without it, the layers are listed")
+    whole = parser.add_mutually_exclusive_group()
+    for kind, text in network.KINDS.items():
+        whole.add_argument(f"--{kind}", dest="kind", action="store_const", const=kind, help=text)
     repeated("--select", "PATTERN", "an operator type, or a node's or layer's name with * and ? as wildcards")
     repeated("--size", "AXIS=N", "the size of a symbolic axis")
     repeated("--shape", "TENSOR=NxCx...", "all sizes of an input or an inner tensor")
@@ -101,11 +104,34 @@ def _describe(outcome: Outcome) -> list[str]:
     return [line, *(f"  note: {note}" for note in layer.notes)]
 
 
+def _layers(converter: Converter, style: header.Style, given: argparse.Namespace) -> list[str]:
+    found = outcomes(converter, given.select)
+    lines = [line for outcome in found for line in _describe(outcome)] or ["The model has no layer of kiln's kinds."]
+    if others := left_over(converter.graph, found):
+        lines.append(f"Left to your program: {others}")
+    if given.output is not None:
+        layers = exportable(found, given.select)
+        files = header.files(layers, style) | (check.files(layers, converter.constants, style) if given.check else {})
+        write_all(given.output, files)
+        lines.append(f"Wrote {len(layers)} of {len(found)} layers to {given.output / given.name}.hpp")
+    return lines
+
+
+def _network(converter: Converter, style: header.Style, given: argparse.Namespace, shaped: list[str]) -> list[str]:
+    files, lines = network.export(converter, style, given.kind, given.check, shaped)
+    if given.output is not None:
+        write_all(given.output, files)
+        lines.append(f"Wrote {given.name}::{given.kind} to {given.output / given.name}.hpp")
+    return lines
+
+
 def _run(given: argparse.Namespace) -> None:
     if not is_namespace(given.name):
         raise ExportError(f"--name: '{given.name}' cannot be a C++ namespace")
     if given.check and given.output is None:
         raise ExportError("--check needs --output")
+    if given.kind and (given.select or given.dynamic_batch):
+        raise ExportError(f"--{given.kind} takes all the nodes and a fixed batch, so not --select or --dynamic-batch")
     sizes = _assignments("--size", given.size, "batch=1, with a size of at least 1", _size)
     dims = _assignments("--shape", given.shape, "input=1x3x224x224, with sizes of at least 1", _shape)
     paths = _assignments("--value", given.value, "weights=file.npy", Path)
@@ -114,16 +140,9 @@ def _run(given: argparse.Namespace) -> None:
     values = {name: read_value(path) for name, path in paths.items()}
     graph, constants, shapes = load(given.model, Given(sizes, dims, values))
     options = Options(given.dynamic_batch, given.fold_batch_norm, given.fuse_activations, given.count_overhang)
-    found = outcomes(Converter(graph, constants, shapes, options), given.select)
-    lines = [line for outcome in found for line in _describe(outcome)] or ["The model has no layer of kiln's kinds."]
-    if others := left_over(graph, found):
-        lines.append(f"Left to your program: {others}")
-    if given.output is not None:
-        layers = exportable(found, given.select)
-        style = header.Style(given.name, given.layout, inline=given.weights == "inline")
-        files = header.files(layers, style) | (check.files(layers, constants, style) if given.check else {})
-        write_all(given.output, files)
-        lines.append(f"Wrote {len(layers)} of {len(found)} layers to {given.output / given.name}.hpp")
+    converter = Converter(graph, constants, shapes, options)
+    style = header.Style(given.name, given.layout, inline=given.weights == "inline")
+    lines = _network(converter, style, given, list(dims)) if given.kind else _layers(converter, style, given)
     if given.depfile is not None:
         write_depfile(given.depfile, [*graph.files, *paths.values()])
     encoding = sys.stdout.encoding or "utf-8"

@@ -34,6 +34,7 @@ class Reason(Enum):
     FOLDING = "a parameter is past the limits of folding"
     OVERFLOW = "a parameter overflows its type"
     ATTRIBUTE = "it has an unknown attribute"
+    SETTING = "kiln lacks this form of it"
     SUBGRAPH = "it is inside a control-flow node"
     CONSTANT = "its output is constant"
     UNUSED = "no output of the model needs it"
