@@ -17,6 +17,8 @@ function(kiln_add_mpi_test name)
                rmaps_base_oversubscribe=1 hwloc_base_binding_policy=none mpi_yield_when_idle=1)
   list(TRANSFORM settings PREPEND OMPI_MCA_)
   list(APPEND settings OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1)
+  # Open MPI 5 leaves the placing of ranks to PRRTE.
+  list(APPEND settings PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe PRTE_MCA_hwloc_default_binding_policy=none)
   add_test(NAME ${name} COMMAND ${ARGN})
   # Two mpiruns that start together can collide on their session folder.
   set_tests_properties(${name} PROPERTIES ENVIRONMENT "${settings}" TIMEOUT 180 RESOURCE_LOCK mpi)

@@ -25,8 +25,10 @@ inline bool is_usable(MPI_Comm comm) {
   int between_groups = 0;
   MPI_Initialized(&started);
   MPI_Finalized(&ended);
-  return started != 0 && ended == 0 && comm != MPI_COMM_NULL &&
-         MPI_Comm_test_inter(comm, &between_groups) == MPI_SUCCESS && between_groups == 0;
+  // Before MPI_Init, any communicator but the predefined ones comes from a session, which needs no MPI_Init.
+  if (started == 0 && (comm == MPI_COMM_WORLD || comm == MPI_COMM_SELF || comm == MPI_Comm{})) return false;
+  return ended == 0 && comm != MPI_COMM_NULL && MPI_Comm_test_inter(comm, &between_groups) == MPI_SUCCESS &&
+         between_groups == 0;
 }
 
 /// Succeeds on every rank or on none. Without it, ranks that disagree would hang in the sum, or overrun a buffer.

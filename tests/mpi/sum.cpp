@@ -95,3 +95,7 @@ TEST_CASE("a communicator that cannot be used is refused") {
   CHECK(refused(kiln::mpi_group{MPI_COMM_NULL}.sum(value), errc::invalid_argument, "group"));
   CHECK(refused(world.before_start, errc::invalid_argument, "group"));
 }
+
+#if defined(KILN_TEST_SESSIONS)
+TEST_CASE("a communicator from a session needs no MPI_Init") { CHECK(world.session.ranks == world.ranks); }
+#endif

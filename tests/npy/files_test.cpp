@@ -218,6 +218,13 @@ TEST_CASE("a save keeps links, permissions and pipes") {
   CHECK(fs::file_size(path) == 128 + 8);
   CHECK(fs::status(path).permissions() == (fs::perms::owner_read | fs::perms::owner_write));
 
+  if (chown(path.c_str(), 1234, 5678) == 0) {  // Only root may.
+    REQUIRE(kiln::save_npy(path, kiln::tensor<Pair>()).ok());
+    struct stat saved {};
+    stat(path.c_str(), &saved);
+    CHECK((saved.st_uid == 1234 && saved.st_gid == 5678));
+  }
+
   REQUIRE(mkfifo((here.path / "pipe").c_str(), 0600) == 0);
   std::string piped;
   std::thread reader([&] { piped = contents_of(here.path / "pipe"); });

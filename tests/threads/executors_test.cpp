@@ -1,4 +1,8 @@
 // The promises of kiln::thread_pool and kiln::openmp, apart from any operator.
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <atomic>
 #include <cfenv>
@@ -237,6 +241,40 @@ TEST_CASE("an idle pool sleeps") {
   const std::clock_t before = std::clock();
   std::this_thread::sleep_for(200ms);
   CHECK(std::clock() - before < CLOCKS_PER_SEC / 50);
+}
+
+TEST_CASE("a forked child can use its parent's pool, and destroy it") {
+  auto pool = std::make_unique<kiln::thread_pool>(3);
+  for (const auto pause : {0ms, 20ms}) {  // With the workers spinning, and asleep.
+    on_every_thread(erase(*pool), [](int /*thread*/) {});
+    std::this_thread::sleep_for(pause);
+    const pid_t child = fork();
+    REQUIRE(child >= 0);
+    if (child == 0) {
+      alarm(20);
+      index_t total = 0;
+      for (int call = 0; call < 10; ++call) pool->run(100, [&](index_t task, int /*thread*/) { total += task; });
+      pool.reset();
+      _exit(total == 10 * 4950 ? 0 : 1);
+    }
+    int status = -1;
+    waitpid(child, &status, 0);
+    CHECK(status == 0);
+  }
+}
+
+TEST_CASE("a short call leaves most of a large pool asleep") {
+  const kiln::thread_pool pool(200);
+  std::this_thread::sleep_for(200ms);
+  rusage before{};
+  rusage after{};
+  getrusage(RUSAGE_SELF, &before);
+  for (int call = 0; call < 20; ++call) {
+    pool.run(2, [](index_t, int) {});
+    std::this_thread::sleep_for(5ms);
+  }
+  getrusage(RUSAGE_SELF, &after);
+  CHECK(after.ru_nvcsw - before.ru_nvcsw < 20 * 100);  // Each worker that wakes goes back to sleep, which is counted.
 }
 
 TEST_CASE("a pool passes between units of different instruction sets") {

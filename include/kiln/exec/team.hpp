@@ -12,6 +12,10 @@
 #include <thread>
 #include <vector>
 
+#if !defined(_WIN32)
+#include <unistd.h>
+#endif
+
 namespace kiln::detail {
 
 /// What units of every instruction set see of a team. Its code is that of the unit that made it.
@@ -27,6 +31,15 @@ class any_team {
 
 inline namespace KILN_DETAIL_TARGET {
 
+/// A child of fork() has the memory of its parent's team, but none of the threads.
+inline long process() {
+#if defined(_WIN32)
+  return 0;
+#else
+  return getpid();
+#endif
+}
+
 /// Where threads wait for a condition on sequentially consistent atomics: first spinning, and then asleep.
 class waiting_room {
  public:
@@ -38,6 +51,7 @@ class waiting_room {
         if (holds()) return;
         relax();
       }
+      std::this_thread::yield();  // The thread that has work may be waiting for this core.
     } while (std::chrono::steady_clock::now() < deadline);
 
     // Either wake() sees this count, or the condition sees what was stored before wake().
@@ -45,15 +59,22 @@ class waiting_room {
     ++sleepers_;
     changed_.wait(lock, holds);
     --sleepers_;
+    lock.unlock();
+    std::this_thread::yield();  // Waking may have taken a working thread's core.
   }
 
-  /// Call it after making the condition true.
-  void wake() {
-    if (sleepers_ == 0) return;
+  /// Wakes up to `most` sleepers. Call it after making the condition true.
+  void wake(int most) {
+    if (sleepers_ == 0 || is_orphaned()) return;
     mutex_.lock();  // A thread that is counted, but not yet asleep, holds it.
+    const int asleep = sleepers_;
     mutex_.unlock();
-    changed_.notify_all();
+    if (most >= asleep) return changed_.notify_all();
+    for (int i = 0; i < most; ++i) changed_.notify_one();
   }
+
+  /// In a child of fork(), the mutex and the condition variable may wait forever for threads that are not there.
+  [[nodiscard]] bool is_orphaned() const { return process() != owner_; }
 
  private:
   /// A few times what sleeping and waking cost, and enough to bridge the gap between the layers of a network.
@@ -67,6 +88,7 @@ class waiting_room {
 #endif
   }
 
+  long owner_ = process();
   std::atomic<int> sleepers_ = 0;
   std::mutex mutex_;
   std::condition_variable changed_;
@@ -74,6 +96,9 @@ class waiting_room {
 
 /// The caller of run() opens a door, works, shuts the door, and waits only for the workers that came in. So a worker
 /// that is slow to wake, or has no core, delays nobody: its range is stolen.
+///
+/// The caller wakes one sleeper, and each worker that comes in wakes two more. So the team grows only as fast as its
+/// threads find cores, and one with too many threads leaves most of them asleep.
 class team final : public any_team {
  public:
   explicit team(int threads) : ranges_(threads) {
@@ -83,7 +108,9 @@ class team final : public any_team {
     }
   }
 
-  void destroy() override { delete this; }
+  void destroy() override {
+    if (!idle_.is_orphaned()) delete this;
+  }
 
   void run(const job& work) override {
     // Waiting for the team would be a deadlock inside one of its own tasks.
@@ -94,7 +121,7 @@ class team final : public any_team {
     job_ = &work;
     ranges_.deal(work.tasks);
     door_ += next_job + open;
-    idle_.wake();
+    idle_.wake(1);
     ranges_.work(work, 0);
     if (((door_ -= open) & inside) != 0) finishing_.wait_until([this] { return (door_ & inside) == 0; });
     taken_.store(false, std::memory_order_release);
@@ -118,7 +145,7 @@ class team final : public any_team {
 
     ~crew() {
       owner.door_ += next_job + dismissed;
-      owner.idle_.wake();
+      owner.idle_.wake(static_cast<int>(members.size()));
       for (member& m : members) m.thread.join();
     }
   };
@@ -128,9 +155,10 @@ class team final : public any_team {
       idle_.wait_until([this, seen = door / next_job] { return door_ / next_job != seen; });
       door = door_;
       if (!enter(door)) continue;
+      idle_.wake(2);
       std::fesetenv(&job_->modes);
       ranges_.work(*job_, thread);
-      if ((--door_ & (open | inside)) == 0) finishing_.wake();
+      if ((--door_ & (open | inside)) == 0) finishing_.wake(1);
     }
   }
 

@@ -1,6 +1,9 @@
 // Opening files, and replacing one so that a failure leaves the older contents whole.
 #pragma once
 
+#include <fcntl.h>
+#include <sys/stat.h>
+
 #include <cerrno>
 #include <chrono>
 #include <cstdint>
@@ -12,9 +15,7 @@
 #include <system_error>
 
 #if defined(_WIN32)
-#include <fcntl.h>
 #include <io.h>
-#include <sys/stat.h>
 #else
 #include <unistd.h>
 #endif
@@ -44,14 +45,21 @@ inline open_file open_path(const std::filesystem::path& path, const std::filesys
 #endif
 }
 
-/// As open_path(path, "wbx"), which Windows's older C library does not know.
-inline open_file create_new(const std::filesystem::path& path) {
+/// Fails if `path` exists. Nobody may open the new file who may not open `older`, if there is such a file.
+inline open_file create_like(const std::filesystem::path& path, [[maybe_unused]] const std::filesystem::path& older) {
 #if defined(_WIN32)
-  const int descriptor = _wopen(path.c_str(), _O_WRONLY | _O_BINARY | _O_CREAT | _O_EXCL, _S_IREAD | _S_IWRITE);
-  return open_file(descriptor < 0 ? nullptr : _fdopen(descriptor, "wb"));
+  const int descriptor = _wopen(path.c_str(), O_WRONLY | O_BINARY | O_CREAT | O_EXCL, S_IREAD | S_IWRITE);
 #else
-  return open_path(path, "wbx");
+  struct stat model {};
+  const bool replaces = stat(older.c_str(), &model) == 0;
+  const int descriptor = open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, replaces ? 0600 : 0666);
+  if (descriptor >= 0 && replaces) {
+    const bool same_group = fchown(descriptor, model.st_uid, model.st_gid) == 0 ||
+                            fchown(descriptor, static_cast<uid_t>(-1), model.st_gid) == 0;
+    fchmod(descriptor, model.st_mode & (same_group ? 0777 : 0707));
+  }
 #endif
+  return open_file(descriptor < 0 ? nullptr : fdopen(descriptor, "wb"));
 }
 
 inline bool reach_disk(std::FILE* file) {
@@ -79,7 +87,7 @@ inline open_file create_beside(const std::filesystem::path& target, std::filesys
   const auto now = static_cast<std::uint64_t>(std::chrono::system_clock::now().time_since_epoch().count());
   for (std::uint64_t attempt = 0; attempt < 100; ++attempt) {
     name = target.parent_path() / std::string(".kiln-").append(std::to_string(now + attempt)).append(".part");
-    if (open_file file = create_new(name); file != nullptr || errno != EEXIST) return file;
+    if (open_file file = create_like(name, target); file != nullptr || errno != EEXIST) return file;
   }
   return nullptr;
 }
@@ -106,7 +114,6 @@ file_status replace_file(const std::filesystem::path& path, F write) {
   fs::path part;
   open_file file = create_beside(target, part);
   if (file == nullptr) return file_failure("created in its folder", last_error());
-  if (fs::exists(older)) fs::permissions(part, older.permissions() & fs::perms::all, failed);
   if (write(file.get()) && reach_disk(file.get()) && std::fclose(file.release()) == 0) {
     fs::rename(part, target, failed);
     if (!failed) return {};

@@ -52,9 +52,9 @@ expect 0 "using stb (system)" stb
 publish nothings/stb/
 expect 0 "using stb (installed)" stb
 rm -r system/usr
-expect 0 "(upstream)" stb
+expect 0 "its SHA-256 is not the pinned one" stb
 echo "not found" >"$archive"
-expect 0 "it is not an archive" stb
+expect 0 "it is not an archive" stb "-DARCHIVE=$archive"
 
 publish xtensor-stack/xsimd/
 expect 1 "its SHA-256 is not the pinned one" xsimd

@@ -1,11 +1,12 @@
-// Results under -ffast-math and each rounding mode, against those that the other tests check.
+// Results under -ffast-math and each rounding mode, against those that the other tests check. It needs no
+// library, so that run.sh can build it with any compiler.
 #include <cfenv>
 #include <cmath>
+#include <cstdio>
 #include <limits>
 #include <map>
 #include <random>
 #include <string>
-#include <support/catch.hpp>
 #include <vector>
 
 #include "operators.hpp"
@@ -25,9 +26,8 @@ std::map<std::string, output> outputs_of(void (*run)(), int mode) {
   recorded.clear();
   std::fesetround(mode);
   run();
-  const int after = std::fegetround();
+  test::record("the caller's mode", 0, std::fegetround() - mode);
   std::fesetround(FE_TONEAREST);
-  CHECK(after == mode);
   return recorded;
 }
 
@@ -43,7 +43,8 @@ void test::record(const char* name, double tolerance, double value) {
   recorded.try_emplace(name, output{tolerance, {}}).first->second.values.push_back(value);
 }
 
-TEST_CASE("-ffast-math and the rounding mode change no exact result, and keep the rest within their tolerance") {
+int main() {
+  bool passed = true;
   const auto expected = outputs_of(test::run_plain, FE_TONEAREST);
   for (const bool fast_math : {false, true}) {
     for (const int mode : {FE_TONEAREST, FE_UPWARD, FE_DOWNWARD, FE_TOWARDZERO}) {
@@ -56,9 +57,11 @@ TEST_CASE("-ffast-math and the rounding mode change no exact result, and keep th
         for (std::size_t i = 0; i < values.size(); ++i) {
           wrong += std::abs(values[i] - right.values[i]) <= right.tolerance * largest ? 0 : 1;
         }
-        INFO(name + (fast_math ? " with" : " without") + " -ffast-math, in mode " + std::to_string(mode));
-        CHECK(wrong == 0);
+        if (wrong == 0) continue;
+        std::printf("%s: %d wrong, in mode %d%s\n", name.c_str(), wrong, mode, fast_math ? " with -ffast-math" : "");
+        passed = false;
       }
     }
   }
+  return passed ? 0 : 1;
 }
