@@ -8,11 +8,11 @@
 #include <kiln/batch_norm/config.hpp>
 #include <kiln/batch_norm/group.hpp>
 #include <kiln/batch_norm/passes.hpp>
+#include <kiln/core/floating.hpp>
 #include <kiln/exec/executor.hpp>
 #include <kiln/exec/scratch.hpp>
 #include <kiln/tensor.hpp>
 #include <kiln/tensor/validate.hpp>
-#include <limits>
 #include <span>
 #include <type_traits>
 
@@ -20,9 +20,10 @@ namespace kiln::inline KILN_DETAIL_TARGET {
 
 /// dst = activation(scale * (src - mean) / sqrt(variance + epsilon) + shift), channel by channel.
 ///
-/// `Diff` is the spec of the gradients: `Src`'s dims, in any layout and floating-point type.
+/// `Diff` is the spec of the gradients: `Src`'s dims, in any layout and floating-point type. `DiffSrcLayout` is for
+/// with_gradient_layouts to set.
 /// A NaN reaches every output that it feeds, and never another channel.
-template <class Src, batch_norm_config Config = batch_norm_config{}, class Diff = Src>
+template <class Src, batch_norm_config Config = batch_norm_config{}, class Diff = Src, class DiffSrcLayout = void>
 struct batch_norm {
  private:
   using fault = detail::norm_fault;
@@ -31,19 +32,32 @@ struct batch_norm {
   static_assert(found != fault::not_floating, "kiln: batch_norm's Src and Diff need floating-point elements");
   static_assert(found != fault::unequal_dims, "kiln: batch_norm's Diff must have the same dims as its Src");
   static_assert(found != fault::empty, "kiln: batch_norm's spatial sizes must be at least 1");
+  static_assert(
+      found != fault::foreign_activation,
+      "kiln: batch_norm's .activation must be none, relu, leaky_relu or clamp; apply others with kiln::activate");
   static_assert(found != fault::bad_activation,
                 "kiln: batch_norm's .activation needs a finite slope, and a lower bound that is not above the upper");
 
   // After a fault the rest is built on a stand-in, so that no further error follows.
   template <class Spec>
   using if_valid = std::conditional_t<found == fault::none, Spec, spec<float, channels_first, 1, 1>>;
-  using layer = detail::norm::layer<if_valid<Src>, if_valid<Diff>, Config.activation>;
+  template <class Layout>
+  using diff_in = typename if_valid<Diff>::template with_layout<Layout>;
+  using diff_src_spec =
+      diff_in<std::conditional_t<std::is_void_v<DiffSrcLayout>, typename if_valid<Diff>::layout, DiffSrcLayout>>;
+  using layer = detail::norm::layer<if_valid<Src>, if_valid<Diff>, diff_src_spec, Config.activation>;
   using real = typename layer::real;
 
  public:
   using src = Src;
   using dst = Src;
   using diff = Diff;
+  using diff_dst = Diff;
+  using diff_src = diff_src_spec;
+  /// The same operator, with these layouts for its gradients.
+  template <class OfDiffSrc, class OfDiffDst>
+  using with_gradient_layouts = batch_norm<Src, Config, diff_in<OfDiffDst>,
+                                           std::conditional_t<std::is_same_v<OfDiffSrc, OfDiffDst>, void, OfDiffSrc>>;
   /// One value for each channel, in the compute type.
   using channel = spec<real, channels_first, 1, layer::p.channels>;
   /// One bit an element: whether the activation let it through. Empty without an activation.
@@ -67,22 +81,22 @@ struct batch_norm {
   }
 
   struct inference_arguments {
-    const_view<Src> src;
-    const_view<channel> mean;
-    const_view<channel> variance;
+    detail::required_input<Src> src;
+    detail::required_input<channel> mean;
+    detail::required_input<channel> variance;
     optional_channel scale = none;
     optional_channel shift = none;
-    view<Src> dst;
+    detail::required_output<Src> dst;
     workspace_result workspace = none;
     double epsilon = 1e-5;
     std::span<std::byte> scratch = {};
   };
 
   struct training_arguments {
-    const_view<Src> src;
+    detail::required_input<Src> src;
     optional_channel scale = none;
     optional_channel shift = none;
-    view<Src> dst;
+    detail::required_output<Src> dst;
     channel_result batch_mean = none;
     channel_result batch_variance = none;
     channel_result running_mean = none;
@@ -94,13 +108,13 @@ struct batch_norm {
   };
 
   struct backward_arguments {
-    const_view<Src> src;
-    const_view<channel> mean;
-    const_view<channel> variance;
+    detail::required_input<Src> src;
+    detail::required_input<channel> mean;
+    detail::required_input<channel> variance;
     optional_channel scale;
     workspace_input workspace = no_workspace();
-    const_view<Diff> diff_dst;
-    view<Diff> diff_src;
+    detail::required_input<Diff> diff_dst;
+    detail::required_output<diff_src_spec> diff_src;
     channel_result diff_scale = none;
     channel_result diff_shift = none;
     detail::required_number epsilon;
@@ -136,17 +150,16 @@ struct batch_norm {
     static_assert(sizeof...(Group) <= 1, "kiln: batch_norm takes at most one group");
     using detail::input, detail::output;
     using detail::norm::refuse;
-    if (!is_epsilon(a.epsilon))
-      return refuse<layer, pass::forward_training>({errc::invalid_argument, "epsilon"}, group...);
-    if (!(0 <= a.momentum && a.momentum <= 1))
-      return refuse<layer, pass::forward_training>({errc::invalid_argument, "momentum"}, group...);
+    if (!is_epsilon(a.epsilon)) return refuse<layer>({errc::invalid_argument, "epsilon"}, group...);
+    if (!detail::is_finite(a.momentum) || a.momentum < 0 || a.momentum > 1)
+      return refuse<layer>({errc::invalid_argument, "momentum"}, group...);
     detail::scratch_space scratch(a.scratch, need<pass::forward_training>, executor.threads());
     const status s =
         admit(scratch, input("src", a.src), input("scale", a.scale), input("shift", a.shift), output<0>("dst", a.dst),
               output("batch_mean", a.batch_mean), output("batch_variance", a.batch_variance),
               output("running_mean", a.running_mean), output("running_variance", a.running_variance),
               if_activated(output("workspace", a.workspace)));
-    if (!s.ok()) return refuse<layer, pass::forward_training>(s, group...);
+    if (!s.ok()) return refuse<layer>(s, group...);
     if constexpr (found == fault::none)
       return detail::norm::train<layer>({a.src.data(), a.dst.data(), a.workspace.data()},
                                         {.scale = a.scale.data(),
@@ -161,8 +174,8 @@ struct batch_norm {
     return {};
   }
 
-  /// The gradient of forward_training, from its `src`, `batch_mean` and `batch_variance`. `diff_src` may be `diff_dst`.
-  /// With a group, `diff_scale` and `diff_shift` are this member's share.
+  /// The gradient of forward_training, from its `src`, `batch_mean` and `batch_variance`. `diff_src` may be `diff_dst`,
+  /// if they lie alike. With a group, `diff_scale` and `diff_shift` are this member's share.
   template <executor Executor = serial, group... Group>
   static status backward(const backward_arguments& a, Executor&& executor = {}, Group&&... group) {
     static_assert(sizeof...(Group) <= 1, "kiln: batch_norm takes at most one group");
@@ -190,10 +203,7 @@ struct batch_norm {
     return need<Pass>;
   }
 
-  KILN_DETAIL_INLINE static bool is_epsilon(double x) {
-    constexpr double largest = std::numeric_limits<double>::max();
-    return 0 <= x && x <= largest;
-  }
+  KILN_DETAIL_INLINE static bool is_epsilon(double x) { return detail::is_finite(x) && x >= 0; }
 
   /// Without an activation the workspace is ignored, and so nothing can be wrong with it.
   template <class Argument>
@@ -211,7 +221,7 @@ struct batch_norm {
   static status differentiate(const backward_arguments& a, Executor& executor, Group&... group) {
     detail::scratch_space scratch(a.scratch, need<pass::backward>, executor.threads());
     if (const status s = admit_gradients(a, scratch); !s.ok()) {
-      return detail::norm::refuse<layer, pass::backward>(s, group...);
+      return detail::norm::refuse<layer>(s, group...);
     }
     if constexpr (found == fault::none)
       return detail::norm::differentiate<layer, Frozen>(
@@ -231,8 +241,8 @@ struct batch_norm {
     if (!is_epsilon(a.epsilon.value)) return {errc::invalid_argument, "epsilon"};
     return admit(scratch, input("src", a.src), input("mean", a.mean), input("variance", a.variance),
                  input("scale", a.scale), if_activated(input("workspace", a.workspace)), input("diff_dst", a.diff_dst),
-                 output<5>("diff_src", a.diff_src), output("diff_scale", a.diff_scale),
-                 output("diff_shift", a.diff_shift));
+                 output<(layer::diff_strides == layer::diff_src_strides ? 5 : -1)>("diff_src", a.diff_src),
+                 output("diff_scale", a.diff_scale), output("diff_shift", a.diff_shift));
   }
 };
 

@@ -71,9 +71,13 @@ inline void expect(const char* what, bool holds) {
 }
 
 /// Each pass runs on one thread with scratch given, and again in place on three, where it must give the same bits.
-template <class Src, kiln::activation Activation = kiln::activation{}, class Diff = Src>
+template <class Src, kiln::activation Activation = kiln::activation{}, class Diff = Src,
+          class DiffSrcLayout = typename Diff::layout>
 void check_layer(int seed, index_t batch = 3, double centre = 0) {
-  using op = kiln::batch_norm<Src, kiln::batch_norm_config{Activation}, Diff>;
+  using plain = kiln::batch_norm<Src, kiln::batch_norm_config{Activation}, Diff>;
+  using op = typename plain::template with_gradient_layouts<DiffSrcLayout, typename Diff::layout>;
+  constexpr bool alike = std::is_same_v<DiffSrcLayout, typename Diff::layout>;
+  static_assert(std::is_same_v<op, plain> == alike);
   using element = typename Src::element;
   using real = typename op::channel::element;
   using channel = buffer<typename op::channel>;
@@ -86,7 +90,8 @@ void check_layer(int seed, index_t batch = 3, double centre = 0) {
     const trial t =
         trial::draw<element, typename Diff::element, real>(dims_of<Src>(batch), Activation, frozen, seed, centre);
     const buffer<Src> x(t.forward.x, side), y(batch, side), x_to_y(t.forward.x);
-    const buffer<Diff> dy(t.dy, side), dx(batch, side), dy_to_dx(t.dy);
+    const buffer<Diff> dy(t.dy, side);
+    const buffer<typename op::diff_src> dx(batch, side), dy_to_dx(t.dy);
     const buffer<typename op::workspace> workspace(batch, side);
     const channel scale(t.forward.scale), shift(t.forward.shift);
     const channel mean(t.backward.given.mean), variance(t.backward.given.variance);
@@ -113,10 +118,12 @@ void check_layer(int seed, index_t batch = 3, double centre = 0) {
                                          once(running_mean), once(running_variance), workspace.view(), trial::epsilon,
                                          trial::momentum, forward_scratch.span()},
                                         team));
+      auto incoming = dy.view();
+      if constexpr (alike) incoming = (first ? dy : dy_to_dx).view();
       const auto backward =
           frozen ? op::template backward_frozen<reversed_threads&> : op::template backward<reversed_threads&>;
       kiln::check(backward(
-          {x.view(), mean.view(), variance.view(), scale.view(), workspace.view(), (first ? dy : dy_to_dx).view(),
+          {x.view(), mean.view(), variance.view(), scale.view(), workspace.view(), incoming,
            (first ? dx : dy_to_dx).view(), once(diff_scale), once(diff_shift), trial::epsilon, backward_scratch.span()},
           team));
       expect("scratch stays in bounds", forward_scratch.margins_intact() && backward_scratch.margins_intact());

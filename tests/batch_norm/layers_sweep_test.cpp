@@ -53,7 +53,7 @@ TEST_CASE("batch norm is right in every layout") {
 }
 
 TEST_CASE("batch norm takes gradients in another layout and type") {
-  test::for_share_of<12>([]<int I>() {
+  test::for_share_of<15>([]<int I>() {
     if constexpr (I == 0) check_crossed<spec<float, first, 2, 70, 1201>, kiln::relu, last>(I);
     if constexpr (I == 1) check_crossed<spec<float, last, dynamic, 19, 31, 31>, leaky, first>(I);
     if constexpr (I == 2) check_crossed<spec<double, slice, 3, 5, 3, 4>, plain, halo>(I);
@@ -66,5 +66,10 @@ TEST_CASE("batch norm takes gradients in another layout and type") {
     if constexpr (I == 9) check_crossed<spec<float, last, dynamic, 1100>, plain, blocked<8>>(I, 20);
     if constexpr (I == 10) check_crossed<spec<float, kiln::hwoi, 18, 3, 2, 2>, kiln::relu, first>(I);
     if constexpr (I == 11) check_crossed<spec<float, scattered, 2, 3, 4, 5>, plain, last>(I);
+    // A layout for each of the two.
+    using image = spec<float, first, dynamic, 19, 5, 23>;
+    if constexpr (I == 12) check_layer<image, kiln::relu, image, last>(I);
+    if constexpr (I == 13) check_layer<image::with_layout<last>, plain, image::with_layout<blocked<8>>, halo>(I);
+    if constexpr (I == 14) check_layer<image::with_layout<slice>, leaky, image::with_layout<last>, blocked<4>>(I);
   });
 }

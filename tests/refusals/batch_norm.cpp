@@ -54,3 +54,7 @@ auto s = Fused::forward_training({.src = x, .dst = x, .workspace = bits});
 #if REFUSAL == 12  // expect: kiln: a spec's N and C must be at least 1
 batch_norm<spec<float, channels_first, 2, 0, 4>> op;
 #endif
+#if REFUSAL == 13  // expect: kiln: batch_norm's .activation must be none, relu, leaky_relu or clamp
+constexpr kiln::activation unknown{{.kind = static_cast<kiln::detail::activation_kind>(99)}};
+auto s = batch_norm<Src, kiln::batch_norm_config{unknown}>::forward_training({.src = x, .dst = x});
+#endif

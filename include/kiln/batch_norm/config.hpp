@@ -12,7 +12,22 @@ struct batch_norm_config {
 
 namespace detail {
 
-enum class norm_fault { none, not_a_spec, refused_spec, not_floating, unequal_dims, empty, bad_activation };
+enum class norm_fault {
+  none,
+  not_a_spec,
+  refused_spec,
+  not_floating,
+  unequal_dims,
+  empty,
+  foreign_activation,
+  bad_activation
+};
+
+/// Whether one bit an element, which is what the workspace keeps, tells the activation's slope.
+constexpr bool has_two_slopes(activation a) {
+  return a.kind == activation_kind::none || a.kind == activation_kind::relu || a.kind == activation_kind::leaky_relu ||
+         a.kind == activation_kind::clamp;
+}
 
 /// Under Clang, a spec that has given its own error has no members.
 template <class Spec>
@@ -33,6 +48,7 @@ consteval norm_fault find_norm_fault(batch_norm_config config) {
   } else {
     if (Src::dims != Diff::dims) return norm_fault::unequal_dims;
     if (placement_of<Src>.cells == 0) return norm_fault::empty;
+    if (!has_two_slopes(config.activation)) return norm_fault::foreign_activation;
     return is_valid(config.activation) ? norm_fault::none : norm_fault::bad_activation;
   }
 }

@@ -57,15 +57,20 @@ KILN_DETAIL_INLINE void sum_in_registers(Formula formula, const piece& at, index
   using V = typename L::vector;
   constexpr int vectors = L::p.period / V::lanes;
   V centres[vectors];
+  V zooms[vectors];
   V partial[2][L::p.strip] = {};
   KILN_DETAIL_UNROLL
-  for (int k = 0; k < vectors; ++k) centres[k] = from.vector_of(centre, group, k * V::lanes);
+  for (int k = 0; k < vectors; ++k) {
+    centres[k] = from.vector_of(centre, group, k * V::lanes);
+    zooms[k] = from.vector_of(zoom, group, k * V::lanes);
+  }
 
   KILN_DETAIL_ROLLED
   for (index_t row = at.rows.begin; row < at.rows.end; ++row) {
     const Formula run = formula.at(at, group, row);
+    run.prefetch(false);
     walk_strips<L>(L::length(at, group), [&](index_t i, int k, auto count) KILN_DETAIL_LAMBDA_INLINE {
-      const auto [u, v] = run.terms(i, count, centres[k % vectors]);
+      const auto [u, v] = run.terms(i, count, centres[k % vectors], zooms[k % vectors]);
       partial[0][k] = partial[0][k] + u;
       partial[1][k] = fma(u, v, partial[1][k]);
     });
@@ -96,11 +101,12 @@ KILN_DETAIL_INLINE void add_to_lines(const Formula* runs, index_t start, index_t
   using V = typename L::vector;
   walk_periods<L>(0, 0, length, [&](index_t i, index_t j, auto count) KILN_DETAIL_LAMBDA_INLINE {
     const V centres = from.vector_of(centre, group, j);
+    const V zooms = from.vector_of(zoom, group, j);
     V first = load<V>(lines + j);
     V second = load<V>(lines + L::p.period + j);
     KILN_DETAIL_UNROLL
     for (int way = 0; way < Ways; ++way) {
-      const auto [u, v] = runs[way].terms(start + way * apart + i, count, centres);
+      const auto [u, v] = runs[way].terms(start + way * apart + i, count, centres, zooms);
       first = first + u;
       second = fma(u, v, second);
     }
@@ -126,7 +132,10 @@ KILN_DETAIL_INLINE void sum_in_lines(Formula formula, const piece& at, index_t g
   for (index_t row = at.rows.begin; row < end; ++row) {
     Formula runs[ways];
     KILN_DETAIL_UNROLL
-    for (int way = 0; way < ways; ++way) runs[way] = formula.at(at, group, row + way * rows);
+    for (int way = 0; way < ways; ++way) {
+      runs[way] = formula.at(at, group, row + way * rows);
+      runs[way].prefetch(false);
+    }
     add_to_lines<L, ways>(runs, 0, columns, by_rows ? length : columns, group, from, lines);
   }
   KILN_DETAIL_ROLLED
@@ -187,6 +196,7 @@ KILN_DETAIL_INLINE void store_run(Formula run, index_t length, index_t group, ta
   using V = typename L::vector;
   using set = coefficient_set<L, Formula::coefficients>;
   constexpr bool may_stream = is_worth_streaming<L, Formula>(least_streamed_bytes / L::p.run / L::p.rows + 1);
+  run.prefetch(true);
   stream = stream && is_aligned_for_streaming<V>(run.out);
 
   const auto compute = [&](index_t i, auto count, const set& c) KILN_DETAIL_LAMBDA_INLINE {

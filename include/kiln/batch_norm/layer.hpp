@@ -16,21 +16,23 @@ struct piece {
   interval columns;  ///< Elements of the run.
 };
 
-template <class Src, class Diff, activation Activation>
+template <class Src, class Diff, class DiffSrc, activation Activation>
 struct layer {
   using element = typename Src::element;
   using diff_element = typename Diff::element;
   using real = compute_t<element>;
 
-  static constexpr plan p = make_plan({placement_of<Src>, placement_of<Diff>, sizeof(element), sizeof(real),
-                                       std::is_same_v<compute_t<diff_element>, real> &&
-                                           (std::is_same_v<diff_element, real> || half_element<diff_element>)},
-                                      this_machine);
+  static constexpr plan p =
+      make_plan({placement_of<Src>, placement_of<Diff>, placement_of<DiffSrc>, sizeof(element), sizeof(real),
+                 std::is_same_v<compute_t<diff_element>, real> &&
+                     (std::is_same_v<diff_element, real> || half_element<diff_element>)},
+                this_machine);
   using vector = vec<real, p.lanes>;
 
   static constexpr activation function = Activation;
   static constexpr bool activated = Activation.kind != activation_kind::none;
   static constexpr strides diff_strides = placement_of<Diff>.strides;
+  static constexpr strides diff_src_strides = placement_of<DiffSrc>.strides;
 
   static constexpr index_t cell = p.cell();
   static constexpr index_t stride = p.stride();

@@ -19,7 +19,7 @@ void infer(const forward_formula<L>& tensors, const parameters<typename L::real>
            const scratch_space& scratch, Executor& executor) {
   if (batch == 0) return;
   for_each_wave<L>(executor, scratch, batch, [&](const wave<L, Executor>& work) {
-    statistics<L>(given, scratch, batch, work.groups()).use_given_moments();
+    statistics<L>(given, scratch, batch, work.groups()).use_given_moments(false);
     work.store(tensors, false);
   });
 }
@@ -28,9 +28,10 @@ template <class L, class Executor>
 KILN_DETAIL_INLINE void sum_about_centres(const forward_formula<L>& tensors, const statistics<L>& channels,
                                           const wave<L, Executor>& work) {
   channels.guess_centres(tensors.src);
-  for (bool first = true;; first = false) {
+  // A channel may need a zoom, and then a better centre. The others get the same sums again.
+  for (int round = 0;; ++round) {
     work.sum(tensors);
-    if (!first || !channels.mend_centres()) break;
+    if (round == 2 || !channels.mend(round == 0)) break;
   }
 }
 
@@ -54,7 +55,7 @@ status differentiate(const gradient_tensors<L, Frozen>& tensors, const parameter
   const bool summed = !Frozen || given.diff_scale != nullptr || given.diff_shift != nullptr;
   for_each_wave<L>(executor, scratch, batch, [&](const wave<L, Executor>& work) {
     const statistics<L> channels(given, scratch, batch, work.groups());
-    channels.use_given_moments();
+    channels.use_given_moments(summed);
     if (summed) {
       // The sums are the same for both passes, and so is their code.
       work.sum(gradient_tensors<L, false>{tensors.src, tensors.diff_dst, tensors.diff_src, tensors.workspace});

@@ -32,7 +32,8 @@ inline constexpr int longest_strip = 4;
 
 struct problem {
   placement src;
-  placement diff;
+  placement diff;  ///< Of diff_dst.
+  placement diff_src;
   index_t element_bytes;
   int compute_bytes;
   bool diff_converts;  ///< Whether vector loads and stores convert the gradients' type to the compute type and back.
@@ -61,6 +62,7 @@ struct plan {
   bool batch_in_rows = false;           ///< or else `rows`.
   addressing src;
   addressing diff;
+  addressing diff_src;  ///< If it differs from `diff`, both are staged.
   bool staged = false;  ///< The gradients do not lie as src does, so each piece of them goes through a tile.
 
   int lanes = 1;
@@ -89,25 +91,31 @@ struct pixel_axis {
   index_t count;
   index_t src;
   index_t diff;
+  index_t diff_src;
 };
 
-/// The pixel axes in the order of src's memory, innermost first, merged where both tensors allow it.
+/// The pixel axes in the order of src's memory, innermost first, merged where all tensors allow it.
 /// A dynamic batch counts as 1, and is in the last of them.
 struct pixel_axes {
   std::array<pixel_axis, 4> all{};
   std::size_t first = 0;
   std::size_t end = 0;
 
-  constexpr pixel_axes(const placement& src, const placement& diff) {
-    for (std::size_t i = 0; i < 3; ++i) insert({src.extent.x[i], src.strides.spatial[i], diff.strides.spatial[i]});
-    insert({src.extent.n, src.strides.sample, diff.strides.sample});
-    if (src.extent.n == dynamic) all[end++] = {1, src.strides.sample, diff.strides.sample};
-    if (end == 0) all[end++] = {1, 1, 1};
+  constexpr explicit pixel_axes(const problem& given) {
+    const point& extent = given.src.extent;
+    const strides& src = given.src.strides;
+    const strides& diff = given.diff.strides;
+    const strides& diff_src = given.diff_src.strides;
+    for (std::size_t i = 0; i < 3; ++i) insert({extent.x[i], src.spatial[i], diff.spatial[i], diff_src.spatial[i]});
+    insert({extent.n, src.sample, diff.sample, diff_src.sample});
+    if (extent.n == dynamic) all[end++] = {1, src.sample, diff.sample, diff_src.sample};
+    if (end == 0) all[end++] = {1, 1, 1, 1};
 
     std::size_t last = 0;
     for (std::size_t i = 1; i < end; ++i) {
       pixel_axis& inner = all[last];
-      if (all[i].src == inner.src * inner.count && all[i].diff == inner.diff * inner.count) {
+      if (all[i].src == inner.src * inner.count && all[i].diff == inner.diff * inner.count &&
+          all[i].diff_src == inner.diff_src * inner.count) {
         inner.count *= all[i].count;
       } else {
         all[++last] = all[i];
@@ -142,7 +150,7 @@ constexpr void choose_groups(plan& p, pixel_axes& axes, const problem& given, in
   p.channels = given.src.extent.c;
   p.stored_channels = stored_channels(given.src);
   p.width = adjacent_channels(given.src);
-  p.staged = !given.diff_converts || p.width != adjacent_channels(given.diff) ||
+  p.staged = !given.diff_converts || diff != given.diff_src.strides || p.width != adjacent_channels(given.diff) ||
              p.stored_channels != stored_channels(given.diff) || (p.width == 1 && inner.src == 1 && inner.diff != 1);
 
   // Planes that cannot fill a vector are taken together, as if each of their pixels were a channel.
@@ -160,6 +168,7 @@ constexpr void choose_groups(plan& p, pixel_axes& axes, const problem& given, in
   p.groups = ceil_div(p.stored_channels, p.width);
   p.src = {.origin = src.origin, .group = whole ? p.cell() : src.channel};
   p.diff = {.origin = diff.origin, .group = whole ? p.cell() : diff.channel};
+  p.diff_src = {.origin = given.diff_src.strides.origin};
 }
 
 /// Whether the innermost axis should become the run, with vectors that straddle its pixels.
@@ -182,6 +191,7 @@ constexpr void choose_runs(plan& p, pixel_axes& axes, const problem& given, cons
     p.run *= inner.count;
     p.src.pixel = inner.src;
     p.diff.pixel = inner.diff;
+    p.diff_src.pixel = inner.diff_src;
   }
   for (; axes.size() > 0; ++axes.first, ++p.row_axes) {
     const pixel_axis axis = axes.innermost();
@@ -189,6 +199,7 @@ constexpr void choose_runs(plan& p, pixel_axes& axes, const problem& given, cons
     p.row_counts[p.row_axes] = axis.count;
     p.src.rows[p.row_axes] = axis.src;
     p.diff.rows[p.row_axes] = axis.diff;
+    p.diff_src.rows[p.row_axes] = axis.diff_src;
   }
   p.batch_in_run = given.src.extent.n == dynamic && p.row_axes == 0;
   p.batch_in_rows = given.src.extent.n == dynamic && p.row_axes > 0;
@@ -233,7 +244,7 @@ constexpr void choose_tasks(plan& p, const problem& given) {
 
 constexpr plan make_plan(const problem& given, const machine& target) {
   plan p;
-  pixel_axes axes(given.src, given.diff);
+  pixel_axes axes(given);
   choose_groups(p, axes, given, target.lanes(given.compute_bytes));
   choose_runs(p, axes, given, target);
   choose_tasks(p, given);

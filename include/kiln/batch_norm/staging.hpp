@@ -21,15 +21,15 @@ struct tile {
 
   static void load(const typename L::diff_element* from, real* to, const piece& at) {
     for_each_box(at, [&](index_t row, const point& first, const point& extent) {
-      load_box<in_tensor, in_tile, most_channels>(from + L::template row_offset<p.diff>(row), first,
-                                                  to + offset(at, at.groups.begin, row), {}, extent);
+      load_box<in_diff_dst, in_tile, most_channels>(from + L::template row_offset<p.diff>(row), first,
+                                                    to + offset(at, at.groups.begin, row), {}, extent);
     });
   }
 
   static void store(const real* from, typename L::diff_element* to, const piece& at) {
     for_each_box(at, [&](index_t row, const point& first, const point& extent) {
-      store_box<in_tile, in_tensor, most_channels, p.channels>(from + offset(at, at.groups.begin, row), {},
-                                                               to + L::template row_offset<p.diff>(row), first, extent);
+      store_box<in_tile, in_diff_src, most_channels, p.channels>(
+          from + offset(at, at.groups.begin, row), {}, to + L::template row_offset<p.diff_src>(row), first, extent);
     });
   }
 
@@ -40,9 +40,11 @@ struct tile {
   static constexpr std::array<index_t, 3> box_strides(index_t row, index_t pixel) {
     return {0, p.cyclic ? row : 0, p.cyclic ? pixel : row};
   }
-  static constexpr strides in_tensor{.channel = L::diff_strides.channel,
-                                     .spatial = box_strides(p.diff.rows[0], p.diff.pixel),
-                                     .block = L::diff_strides.block};
+  static constexpr strides in_tensor(const strides& layout, const addressing& runs) {
+    return {.channel = layout.channel, .spatial = box_strides(runs.rows[0], runs.pixel), .block = layout.block};
+  }
+  static constexpr strides in_diff_dst = in_tensor(L::diff_strides, p.diff);
+  static constexpr strides in_diff_src = in_tensor(L::diff_src_strides, p.diff_src);
   static constexpr bool one_block = p.chunk == 1 && p.width > 1;
   static constexpr strides in_tile{.channel = one_block ? 1 : group_stride,
                                    .spatial = box_strides(p.span, p.width),

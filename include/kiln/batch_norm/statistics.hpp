@@ -1,10 +1,12 @@
 // What is computed once for each channel: statistics and parameter gradients from its sums, and its coefficients.
 #pragma once
 
+#include <cstdint>
 #include <kiln/batch_norm/tables.hpp>
 #include <kiln/simd/bits.hpp>
 #include <limits>
 #include <numeric>
+#include <type_traits>
 
 namespace kiln::detail::inline KILN_DETAIL_TARGET::norm {
 
@@ -25,6 +27,24 @@ struct parameters {
   double momentum = 0;
 };
 
+/// The squares of a channel may leave the range of `T` although its variance does not. Such a channel is summed again
+/// with its deviations multiplied by a power of two, which changes no digit of them.
+template <class T>
+struct zoom_limits {
+  static constexpr bool single = std::is_same_v<T, float>;
+
+  /// Enough for the square of any deviation of a variance that fits. Its own square fits a double.
+  static constexpr double in = single ? 0x1p72 : 0x1p500;
+  static constexpr double out = 1 / in;
+
+  /// A larger sum of squares may have overflowed. Rounding towards zero makes that finite.
+  static constexpr double most_squares = single ? 0x1p104 : 0x1p1000;
+  /// Under a smaller variance plus epsilon, squares that underflowed may have mattered.
+  static constexpr double least_variance = single ? 0x1p-76 : 0x1p-970;
+  /// The deviations from a larger centre have squares that cannot underflow, and it would overflow if zoomed in.
+  static constexpr double large_centre = single ? 0x1p48 : 0x1p384;
+};
+
 /// The steps between the kernels, for the channels of some groups. If `Pooled`, the first slot holds the sums of
 /// several processes, and `batch` is the number of values in each sum.
 template <class L, bool Pooled = false>
@@ -37,15 +57,16 @@ class statistics {
                                 interval groups)
       : given_(given), tables_(scratch), batch_(batch), groups_(groups) {}
 
-  /// The coefficients for the mean and variance that were passed in.
-  KILN_DETAIL_NOINLINE void use_given_moments() const {
+  /// The coefficients for the mean and variance that were passed in. If sums follow, they are of normalized values.
+  KILN_DETAIL_NOINLINE void use_given_moments(bool summed) const {
     for_each_channel([&](index_t c, auto n) KILN_DETAIL_LAMBDA_INLINE {
       const wide inverse = inverse_deviation(load_wide(given_.variance + c, n));
+      if (summed) store_wide(tables_.of(zoom) + c, inverse, n);
       store_wide(tables_.of(gain) + c, inverse * load_or(given_.scale, 1, c, n), n);
       deposit(tables_.of(centre) + c, fetch<narrow>(given_.mean + c, n), n);
       store_wide(tables_.of(bias) + c, load_or(given_.shift, 0, c, n), n);
     });
-    tables_.publish_first(3, groups_);
+    tables_.publish_first(summed ? 4 : 3, groups_);
   }
 
   /// Sums about a value near the mean do not cancel, and the average of four of a channel's values nearly always is
@@ -62,51 +83,67 @@ class statistics {
             const V first = fetch<V>(from + offsets[0], n);
             V spread{};
             KILN_DETAIL_UNROLL
-            for (int i = 1; i < 4; ++i) spread = spread + (fetch<V>(from + offsets[i], n) - first);
+            for (int i = 1; i < 4; ++i) spread = spread + concealed_value(fetch<V>(from + offsets[i], n) - first);
             deposit(tables_.of(centre) + group * p.width + c, first + spread * broadcast<V>(0.25), n);
+            deposit(tables_.of(zoom) + group * p.width + c, broadcast<V>(1), n);
           });
     }
-    tables_.publish(centre, groups_);
+    publish_for_sums();
   }
 
-  /// Moves each centre that proved to be over 2 deviations from its mean to that mean. If there was one, the sums
-  /// must be taken again.
-  [[nodiscard]] KILN_DETAIL_NOINLINE bool mend_centres() const {
-    bool moved = false;
+  /// After the `first` sums, zooms each channel whose squares left their range. Moves each other centre that proved to
+  /// be over 2 deviations from its mean to that mean. If it did either, the sums must be taken again.
+  [[nodiscard]] KILN_DETAIL_NOINLINE bool mend(bool first) const {
+    using limits = zoom_limits<real>;
+    const wide least_variance = all(limits::least_variance - given_.epsilon);
+    bool changed = false;
     for_each_channel([&](index_t c, auto n) KILN_DETAIL_LAMBDA_INLINE {
-      const auto [offset, variance] = moments(c, n);
-      const unsigned far = bits_where_less<false>(variance * all(4), offset * offset);
-      if (far == 0) return;
+      const auto [offset, variance, squares] = moments(c, n);
+      const unsigned large = first ? bits_where_less<false>(all(limits::most_squares), squares) : 0;
       const wide old = load_wide(tables_.of(centre) + c, n);
-      store_wide(tables_.of(centre) + c, select_by_bits(far, old + offset, old), n);
-      moved = true;
+      unsigned little = first ? bits_where_less<false>(variance + offset * offset, least_variance) & ~large : 0;
+      if (little != 0)
+        little &= bits_where_less<false>(old, all(limits::large_centre)) &
+                  bits_where_less<false>(all(-limits::large_centre), old);
+      const unsigned astray = bits_where_less<false>(variance * all(4), offset * offset) & ~(large | little);
+      if (((large | little | astray) & first_bits(n)) == 0) return;
+      const wide factor = load_wide(tables_.of(zoom) + c, n);
+      store_wide(tables_.of(centre) + c, select_by_bits(astray, old + offset * undoing(factor), old), n);
+      store_wide(tables_.of(zoom) + c,
+                 select_by_bits(large, all(limits::out), select_by_bits(little, all(limits::in), factor)), n);
+      changed = true;
     });
-    if (moved) tables_.publish(centre, groups_);
-    return moved;
+    if (changed) publish_for_sums();
+    return changed;
   }
 
   /// Writes the batch's statistics, updates the running ones, and sets the coefficients.
   KILN_DETAIL_NOINLINE void use_batch_moments() const {
     const auto count = static_cast<double>(terms());
-    const wide unbiased = all(count > 1 ? count / (count - 1) : 1);
+    const double unbiased = count > 1 ? count / (count - 1) : 1;
     // An infinite gain would turn a constant channel into NaN, however small the epsilon that caused it.
     constexpr double largest = std::numeric_limits<real>::max();
     const bool limited = given_.epsilon > 0;
     for_each_channel([&](index_t c, auto n) KILN_DETAIL_LAMBDA_INLINE {
-      const auto [offset, variance] = moments(c, n);
+      const centred_moments zoomed = moments(c, n);
+      const wide in = load_wide(tables_.of(zoom) + c, n);
+      const wide out = undoing(in);
+      const wide offset = zoomed.offset * out;
+      const wide variance = concealed_value(zoomed.variance * concealed_value(out * out));
       const wide pivot = load_wide(tables_.of(centre) + c, n);
-      const wide mean = pivot + offset;
-      const wide high = convert_lanes<double>(convert_lanes<real>(mean));
-      const wide low = (pivot - high) + offset;
-      wide factor = inverse_deviation(variance) * load_or(given_.scale, 1, c, n);
+      const wide mean = concealed_value(pivot + offset);
+      const wide high = concealed_value(convert_lanes<double>(convert_lanes<real>(mean)));
+      const wide low = concealed_value(concealed_value(pivot - high) + offset);
+      const wide inverse = inverse_root(zoomed.variance + all(given_.epsilon) * concealed_value(in * in)) * in;
+      wide factor = concealed_value(inverse) * load_or(given_.scale, 1, c, n);
       if (limited) factor = activate<clamp(-largest, largest)>(factor);
       store_wide(tables_.of(gain) + c, factor, n);
       store_wide(tables_.of(centre) + c, high, n);
       store_wide(tables_.of(bias) + c, load_or(given_.shift, 0, c, n) - low * factor, n);
       store_if_given(given_.batch_mean, mean, c, n);
       store_if_given(given_.batch_variance, variance, c, n);
-      update(given_.running_mean, mean, c, n);
-      update(given_.running_variance, variance * unbiased, c, n);
+      update(given_.running_mean, mean, given_.momentum, c, n);
+      update(given_.running_variance, variance, given_.momentum * unbiased, c, n);
     });
     tables_.publish_first(3, groups_);
   }
@@ -118,11 +155,11 @@ class statistics {
     for_each_channel([&](index_t c, auto n) KILN_DETAIL_LAMBDA_INLINE {
       const wide inverse = inverse_deviation(load_wide(given_.variance + c, n));
       const wide diff_shift = total(c, n);
-      const wide diff_scale = total(c + tables<L>::second_sum, n) * inverse;
+      const wide diff_scale = total(c + tables<L>::second_sum, n);
       store_if_given(given_.diff_scale, diff_scale, c, n);
       store_if_given(given_.diff_shift, diff_shift, c, n);
-      store_wide(tables_.of(tilt) + c, diff_scale * inverse * share, n);
-      store_wide(tables_.of(bias) + c, diff_shift * share * load_wide(tables_.of(gain) + c, n), n);
+      store_wide(tables_.of(tilt) + c, concealed_value(diff_scale * share) * inverse, n);
+      store_wide(tables_.of(bias) + c, concealed_value(diff_shift * share) * load_wide(tables_.of(gain) + c, n), n);
     });
     if (frozen) return;
     tables_.publish(tilt, groups_);
@@ -132,10 +169,25 @@ class statistics {
  private:
   using narrow = vec<real, wide::lanes>;
 
+  /// Of the zoomed values.
   struct centred_moments {
     wide offset;  ///< The mean less the centre.
     wide variance;
+    wide squares;  ///< Their sum, about the centre.
   };
+
+  /// The reciprocal of a power of two, without a division.
+  KILN_DETAIL_INLINE static wide undoing(wide factor) {
+    constexpr std::uint64_t twice_one = 2 * __builtin_bit_cast(std::uint64_t, 1.0);
+    using bits = vec<std::uint64_t, wide::lanes>;
+    const auto reciprocal = reinterpret_lanes<double>(bits{twice_one - reinterpret_lanes<std::uint64_t>(factor).raw});
+    return select(factor > wide{}, reciprocal, all(1));  // Lanes beyond the last channel are 0.
+  }
+
+  KILN_DETAIL_INLINE void publish_for_sums() const {
+    tables_.publish(centre, groups_);
+    tables_.publish(zoom, groups_);
+  }
 
   KILN_DETAIL_INLINE static wide all(double x) { return broadcast<wide>(x); }
 
@@ -147,9 +199,9 @@ class statistics {
     if (to != nullptr) store_wide(to + c, value, n);
   }
 
-  KILN_DETAIL_INLINE void update(real* running, wide value, index_t c, auto n) const {
+  KILN_DETAIL_INLINE void update(real* running, wide value, double weight, index_t c, auto n) const {
     if (running == nullptr) return;
-    store_wide(running + c, load_wide(running + c, n) * all(1 - given_.momentum) + value * all(given_.momentum), n);
+    store_wide(running + c, load_wide(running + c, n) * all(1 - given_.momentum) + value * all(weight), n);
   }
 
   template <class F>
@@ -181,9 +233,11 @@ class statistics {
 
   [[nodiscard]] KILN_DETAIL_INLINE centred_moments moments(index_t c, auto n) const {
     const auto count = static_cast<double>(terms());
-    // A true division, so that a mean that can be exact is.
+    // A true division, so that a mean that can be exact is. Only pooled sums of a constant channel need a second.
     const wide offset{total(c, n).raw / count};
-    return {offset, activate<relu>(total(c + tables<L>::second_sum, n) * all(1 / count) - offset * offset)};
+    const wide squares = total(c + tables<L>::second_sum, n);
+    const wide mean_square = Pooled ? wide{squares.raw / count} : squares * all(1 / count);
+    return {offset, concealed_value(activate<relu>(mean_square - offset * offset)), squares};
   }
 
   const parameters<real>& given_;
