@@ -25,7 +25,7 @@ static_assert(!std::is_convertible_v<std::vector<op::workspace::element>&, kiln:
 /// Checks that a walk of a large layer has enough tasks, that they cover it, and that none is far above the mean.
 template <class Src, pool_config Config, kiln::detail::pool_walk Walk>
 void check_tasks() {
-  constexpr auto tiling = kiln::detail::pool_layer<Src, Config, typename Src::layout, false>::template tiling<Walk>;
+  constexpr auto tiling = kiln::detail::pool_layer<Src, Config, typename Src::layout, false>::cut(Walk);
   const index_t tasks = tiling.tasks(1);
   double total = 0;
   double largest = 0;

@@ -44,6 +44,39 @@ template <class T>
   REQUIRE((out.bits() == bits));
 }
 
+/// Marks a few cells of `in` as missing. No output may change unless `feeds`, given 1 at those cells and 0 at the
+/// others, is other than 0 there.
+template <class T>
+[[gnu::noinline]] void check_marks(const char* name, element_buffer<T>& in, const element_buffer<T>& out,
+                                   const std::function<values(const values&)>& feeds,
+                                   const std::function<kiln::status(pool_setting&)>& pass) {
+  pool_setting plain{{1}, {}};
+  REQUIRE(pass(plain).ok());
+  const values clean = out.read();
+  const values given = in.read();
+  dice random(given.data.size());
+  const std::array<index_t, 3> cells{0, random.below(std::ssize(given.data)), std::ssize(given.data) - 1};
+  values where(given.dims);
+  for (const index_t cell : cells) where.data[cell] = 1;
+  const values fed = feeds(where);
+
+  for (const double mark : {-9999., 1e20, HUGE_VAL, double{NAN}}) {
+    INFO(name << ", with cells marked " << mark);
+    values marked = given;
+    for (const index_t cell : cells) marked.data[cell] = mark;
+    in.assign(marked);
+    REQUIRE(pass(plain).ok());
+    const values got = out.read();
+    int spoiled = 0;
+    for (std::size_t i = 0; i < got.data.size(); ++i) {
+      const bool same = got.data[i] == clean.data[i] || (std::isnan(got.data[i]) && std::isnan(clean.data[i]));
+      spoiled += same || fed.data[i] != 0 ? 0 : 1;
+    }
+    REQUIRE(spoiled == 0);
+  }
+  in.assign(given);
+}
+
 inline guarded_bytes::guard side_for(int seed) {
   return seed % 2 == 0 ? guarded_bytes::guard::after : guarded_bytes::guard::before;
 }
@@ -59,9 +92,12 @@ kiln::view<typename Op::workspace> workspace_in(const guarded_bytes& bytes, inde
   }
 }
 
-template <class Src, kiln::pool_config Config, class DstLayout = typename Src::layout>
+template <class Src, kiln::pool_config Config, class DstLayout = typename Src::layout,
+          class DiffSrcLayout = typename Src::layout, class DiffDstLayout = DstLayout>
 void check_max_pool(const values& x, int seed) {
-  using op = kiln::max_pool<Src, Config, DstLayout>;
+  using plain_op = kiln::max_pool<Src, Config, DstLayout>;
+  using op = typename plain_op::template with_gradient_layouts<DiffSrcLayout, DiffDstLayout>;
+  static_assert(std::is_same_v<typename op::workspace, typename plain_op::workspace>);
   using dst = typename op::dst;
   using T = typename Src::element;
   constexpr std::size_t forward = kiln::scratch_bytes<op, kiln::pass::forward>();
@@ -78,17 +114,19 @@ void check_max_pool(const values& x, int seed) {
   const values dy = random_values<T>(y.dims, seed + 1);
   const values dx = reference.scatter(winners, dy);
   const values ddx = random_values<T>(x.dims, seed + 2);
-  const buffer<Src> src(x, side);
-  const buffer<Src> diff_diff_src(ddx, side);
-  const buffer<dst> diff_dst(dy, side);
-  buffer<Src> like_src(batch, side);
+  buffer<Src> src(x, side);
   buffer<dst> like_dst(batch, side);
+  buffer<typename op::diff_src> diff_diff_src(ddx, side), like_src(batch, side);
+  buffer<typename op::diff_dst> diff_dst(dy, side), diff_diff_dst(batch, side);
   const guarded_bytes bytes(op::workspace::size(batch) * sizeof(typename op::workspace::element), side);
   const auto workspace = workspace_in<op>(bytes, batch);
 
-  check_pass("forward", like_dst, y, true, forward, [&](pool_setting& s) {
+  const auto maxima = [&](pool_setting& s) {
     return op::forward({.src = src.view(), .dst = like_dst.view(), .scratch = s.scratch}, s.executor);
-  });
+  };
+  check_pass("forward", like_dst, y, true, forward, maxima);
+  check_marks(
+      "forward", src, like_dst, [&](const values& cells) { return reference.average(cells); }, maxima);
   check_pass("forward with a workspace", like_dst, y, true, forward, [&](pool_setting& s) {
     return op::forward({.src = src.view(), .dst = like_dst.view(), .workspace = workspace, .scratch = s.scratch},
                        s.executor);
@@ -100,11 +138,18 @@ void check_max_pool(const values& x, int seed) {
         s.executor);
   };
   check_pass("backward from the workspace", like_src, dx, false, backward, from_workspace);
-  check_pass("backward from src", like_src, dx, false, backward, [&](pool_setting& s) {
+  const auto from_src = [&](pool_setting& s) {
     return op::backward(
         {.src = src.view(), .diff_dst = diff_dst.view(), .diff_src = like_src.view(), .scratch = s.scratch},
         s.executor);
-  });
+  };
+  check_pass("backward from src", like_src, dx, false, backward, from_src);
+  check_marks(
+      "backward", diff_dst, like_src, [&](const values& cells) { return reference.scatter(winners, cells); },
+      from_workspace);
+  check_marks(
+      "backward from src", src, like_src,
+      [&](const values& cells) { return reference.spread(reference.average(cells)); }, from_src);
 
   // A corrupt workspace may give any finite gradient, but must touch nothing else: the poison is NaN.
   dice random(seed);
@@ -114,33 +159,39 @@ void check_max_pool(const values& x, int seed) {
   REQUIRE(from_workspace(plain).ok());
   REQUIRE(like_src.fault(dx, 1e30) == "");
 
-  check_pass("grad_grad", like_dst, reference.pick(winners, ddx), true, grad_grad, [&](pool_setting& s) {
+  const auto second_order = [&](pool_setting& s) {
     return op::grad_grad({.src = src.view(),
                           .diff_diff_src = diff_diff_src.view(),
-                          .diff_diff_dst = like_dst.view(),
+                          .diff_diff_dst = diff_diff_dst.view(),
                           .scratch = s.scratch},
                          s.executor);
-  });
+  };
+  check_pass("grad_grad", diff_diff_dst, reference.pick(winners, ddx), true, grad_grad, second_order);
+  check_marks(
+      "grad_grad", diff_diff_src, diff_diff_dst, [&](const values& cells) { return reference.pick(winners, cells); },
+      second_order);
 
   // A third of the given maxima are wrong: they match another input, or none.
   values claimed = awkward_values(y.dims, seed + 3);
   for (std::size_t i = 0; i < y.data.size(); ++i) claimed.data[i] = random.below(3) == 0 ? claimed.data[i] : y.data[i];
   const buffer<dst> given(claimed, side);
-  check_pass("grad_grad with dst", like_dst, reference.pick(reference.winners(x, &claimed), ddx), true, grad_grad,
+  check_pass("grad_grad with dst", diff_diff_dst, reference.pick(reference.winners(x, &claimed), ddx), true, grad_grad,
              [&](pool_setting& s) {
                return op::grad_grad({.src = src.view(),
                                      .dst = given.view(),
                                      .diff_diff_src = diff_diff_src.view(),
-                                     .diff_diff_dst = like_dst.view(),
+                                     .diff_diff_dst = diff_diff_dst.view(),
                                      .scratch = s.scratch},
                                     s.executor);
              });
 }
 
 /// The data lie within 1 of `mean`.
-template <class Src, kiln::pool_config Config, class DstLayout = typename Src::layout>
+template <class Src, kiln::pool_config Config, class DstLayout = typename Src::layout,
+          class DiffSrcLayout = typename Src::layout, class DiffDstLayout = DstLayout>
 void check_avg_pool(int seed, double mean = 0) {
-  using op = kiln::avg_pool<Src, Config, DstLayout>;
+  using op =
+      typename kiln::avg_pool<Src, Config, DstLayout>::template with_gradient_layouts<DiffSrcLayout, DiffDstLayout>;
   using T = typename Src::element;
   INFO("avg_pool, seed " << seed);
 
@@ -149,21 +200,34 @@ void check_avg_pool(int seed, double mean = 0) {
   const values dy = random_values<T>(reference.dst_dims(), seed + 1, 1, mean);
   buffer<Src> src(x, side_for(seed));
   buffer<typename op::dst> dst(3, side_for(seed));
-  check_pass("forward", dst, reference.average(x), false, kiln::scratch_bytes<op, kiln::pass::forward>(),
-             [&](pool_setting& s) {
-               return op::forward({.src = src.view(), .dst = dst.view(), .scratch = s.scratch}, s.executor);
-             });
-  dst.poison();
-  dst.assign(dy);
-  check_pass("backward", src, reference.spread(dy), false, kiln::scratch_bytes<op, kiln::pass::backward>(),
-             [&](pool_setting& s) {
-               return op::backward({.diff_dst = dst.view(), .diff_src = src.view(), .scratch = s.scratch}, s.executor);
-             });
+  const auto means = [&](pool_setting& s) {
+    return op::forward({.src = src.view(), .dst = dst.view(), .scratch = s.scratch}, s.executor);
+  };
+  constexpr std::size_t forward = kiln::scratch_bytes<op, kiln::pass::forward>();
+  check_pass("forward", dst, reference.average(x), false, forward, means);
+  check_marks(
+      "forward", src, dst, [&](const values& cells) { return reference.average(cells); }, means);
+  if constexpr (std::is_same_v<T, float>) {
+    const values huge = random_values<T>(x.dims, seed, 1e38, 2e38);
+    src.assign(huge);
+    check_pass("forward, of sums that do not fit", dst, reference.average(huge), false, forward, means);
+  }
+
+  buffer<typename op::diff_dst> diff_dst(dy, side_for(seed));
+  buffer<typename op::diff_src> diff_src(3, side_for(seed));
+  const auto gradient = [&](pool_setting& s) {
+    return op::backward({.diff_dst = diff_dst.view(), .diff_src = diff_src.view(), .scratch = s.scratch}, s.executor);
+  };
+  check_pass("backward", diff_src, reference.spread(dy), false, kiln::scratch_bytes<op, kiln::pass::backward>(),
+             gradient);
+  check_marks(
+      "backward", diff_dst, diff_src, [&](const values& cells) { return reference.spread(cells); }, gradient);
 }
 
-template <class Src, kiln::pool_config Config, class DstLayout = typename Src::layout>
+template <class Src, kiln::pool_config Config, class DstLayout = typename Src::layout,
+          class DiffSrcLayout = typename Src::layout, class DiffDstLayout = DstLayout>
 void check_max_pool(int seed) {
-  check_max_pool<Src, Config, DstLayout>(awkward_values(dims_of<Src>(3), seed), seed);
+  check_max_pool<Src, Config, DstLayout, DiffSrcLayout, DiffDstLayout>(awkward_values(dims_of<Src>(3), seed), seed);
 }
 
 }  // namespace test

@@ -13,11 +13,11 @@ using kiln::pool_config;
 using kiln::spec;
 
 /// With distinct values the winners are spread over the whole window; with awkward ones a large window's is a NaN.
-template <class Src, pool_config Config, class DstLayout = typename Src::layout>
+template <class Src, pool_config Config, class... Layouts>
 void check_max(int seed) {
   const test::coordinates dims = test::dims_of<Src>();
-  test::check_max_pool<Src, Config, DstLayout>(test::awkward_values(dims, seed), seed);
-  test::check_max_pool<Src, Config, DstLayout>(test::random_values<typename Src::element>(dims, seed), seed + 1);
+  test::check_max_pool<Src, Config, Layouts...>(test::awkward_values(dims, seed), seed);
+  test::check_max_pool<Src, Config, Layouts...>(test::random_values<typename Src::element>(dims, seed), seed + 1);
 }
 
 template <int I>
@@ -42,6 +42,15 @@ void check_max_route() {
   } else if constexpr (I == 7) {
     check_max<spec<kiln::float16, kiln::ndc1hwc0, 1, 19, 12, 20, 22>,
               pool_config{.kernel = 3, .stride = 2, .padding_mode = kiln::padding_mode::same_upper}>(I);
+  } else if constexpr (I == 12) {  // Global, in spans of joined rows.
+    check_max<spec<float, channels_first, 2, 5, 3, 7, 7>, pool_config{.kernel = {3, 7, 7}}>(I);
+  } else if constexpr (I == 13) {  // Spans that overlap and are cut by the padding, with gradients through tiles.
+    check_max<spec<float, channels_first, 1, 3, 9, 150>,
+              pool_config{.kernel = {3, 37}, .stride = {1, 20}, .padding = {1, 34}}, channels_first, channels_last,
+              kiln::blocked<4>>(I);
+  } else if constexpr (I == 16) {  // Sliding along three axes, through tiles.
+    check_max<spec<kiln::bfloat16, channels_first, 1, 11, 7, 23, 3>,
+              pool_config{.kernel = {3, 10, 2}, .stride = 1, .padding = {2, 9, 0}}>(I);
   }
 }
 
@@ -59,13 +68,20 @@ void check_avg_route() {
   } else if constexpr (I == 11) {  // Separated and through tiles, with divisors that vary along every axis.
     test::check_avg_pool<spec<kiln::bfloat16, test::scattered, 1, 18, 9, 21, 23>,
                          pool_config{.kernel = 3, .stride = 1, .padding = 1, .count_padding = false}>(I);
+  } else if constexpr (I == 14) {  // Spans of joined rows that overlap, with gaps in the gradient.
+    test::check_avg_pool<spec<float, channels_first, 2, 6, 11, 9>,
+                         pool_config{.kernel = {4, 9}, .stride = {3, 1}, .padding = {2, 0}, .count_padding = false},
+                         channels_first, channels_last, test::halo>(I);
+  } else if constexpr (I == 15) {  // Spans with inputs between them.
+    test::check_avg_pool<spec<kiln::float16, test::halo, 1, 2, 5, 131>,
+                         pool_config{.kernel = {2, 19}, .stride = {2, 23}, .padding = {0, 15}}>(I);
   }
 }
 
 }  // namespace
 
 TEST_CASE("pooling agrees with the reference on every route") {
-  test::for_share_of<12>([]<int I>() {
+  test::for_share_of<17>([]<int I>() {
     check_max_route<I>();
     check_avg_route<I>();
   });

@@ -15,6 +15,8 @@ struct pool_case {
   int layout;
   int dst_layout;
   int type;
+  int diff_src_layout = 0;
+  int diff_dst_layout = 0;
 };
 
 constexpr kiln::axes draw_axes(test::dice& random, int count, std::initializer_list<index_t> choices) {
@@ -43,7 +45,10 @@ constexpr pool_case draw(int index) {
     c.layout = index % 3 == 0 ? 0 : static_cast<int>(random.below(test::layout_count));
     c.dst_layout = random.below(4) == 0 ? static_cast<int>(random.below(test::layout_count)) : c.layout;
     c.type = random.pick({0, 0, 0, 1, 2, 3});
-    if (kiln::detail::resolve_pool(c.config, c.extent, c.axes).fault == kiln::detail::pool_fault::none) return c;
+    if (kiln::detail::resolve_pool(c.config, c.extent, c.axes).fault != kiln::detail::pool_fault::none) continue;
+    c.diff_src_layout = index % 2 == 0 ? c.layout : static_cast<int>(random.below(test::layout_count));
+    c.diff_dst_layout = index % 2 == 0 ? c.dst_layout : static_cast<int>(random.below(test::layout_count));
+    return c;
   }
 }
 
@@ -57,13 +62,17 @@ using src_of = kiln::detail::spec_with_extent<
 TEST_CASE("max pooling agrees with the reference among ties, infinities and NaNs") {
   test::for_share_of<12>([]<int I>() {
     constexpr pool_case c = draw(I);
-    test::check_max_pool<src_of<c>, c.config, test::numbered_layout<c.dst_layout, c.axes>>(I);
+    test::check_max_pool<src_of<c>, c.config, test::numbered_layout<c.dst_layout, c.axes>,
+                         test::numbered_layout<c.diff_src_layout, c.axes>,
+                         test::numbered_layout<c.diff_dst_layout, c.axes>>(I);
   });
 }
 
 TEST_CASE("average pooling agrees with the reference") {
   test::for_share_of<12>([]<int I>() {
     constexpr pool_case c = draw(100 + I);
-    test::check_avg_pool<src_of<c>, c.config, test::numbered_layout<c.dst_layout, c.axes>>(I);
+    test::check_avg_pool<src_of<c>, c.config, test::numbered_layout<c.dst_layout, c.axes>,
+                         test::numbered_layout<c.diff_src_layout, c.axes>,
+                         test::numbered_layout<c.diff_dst_layout, c.axes>>(I);
   });
 }

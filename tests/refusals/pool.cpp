@@ -20,8 +20,11 @@ const auto accepted = use<kiln::max_pool<Image, pool_config{.kernel = 9, .paddin
 #if REFUSAL == 1  // expect: kiln: a pooling's first argument must be a kiln::spec
 const auto refused = use<kiln::max_pool<int, pool_config{.kernel = 2}>>();
 #endif
-#if REFUSAL == 2  // expect: kiln: pooling needs floating-point elements
-const auto refused = use<kiln::max_pool<Image::with_element<std::int8_t>, pool_config{.kernel = 2}>>();
+#if REFUSAL == 2  // expect: kiln: 8-bit pooling has only a forward pass
+using Bytes = kiln::avg_pool<Image::with_element<std::int8_t>, pool_config{.kernel = 2}>;
+kiln::tensor<Bytes::src> dx;
+kiln::tensor<Bytes::dst> dy;
+const auto refused = Bytes::backward({.diff_dst = dy, .diff_src = dx});
 #endif
 #if REFUSAL == 3  // expect: kiln: pooling needs 1 to 3 spatial axes
 const auto refused = use<kiln::avg_pool<spec<float, channels_first, 1, 2>, pool_config{.kernel = 1}>>();

@@ -26,7 +26,6 @@ namespace detail {
 enum class pool_fault {
   none,
   not_a_spec,
-  not_floating,
   no_axes,
   empty_input,
   no_kernel,

@@ -44,10 +44,22 @@ KILN_DETAIL_INLINE typename Layer::vector window_divisors(index_t d, index_t h, 
   const auto divisor = static_cast<typename Layer::real>(Layer::depth.divisor(d) * Layer::height.divisor(h) * along);
   const V common = broadcast<V>(Reciprocal ? 1 / divisor : divisor);
   if constexpr (by_lane) {
-    return common * divisors_of<Layer, Reciprocal>.at(w);
+    return {common.raw * divisors_of<Layer, Reciprocal>.at(w).raw};
   } else {
     return common;
   }
 }
+
+/// The layer whose divisors are the numbers of inputs in `Layer`'s windows.
+template <class Layer>
+struct counting_inputs : Layer {
+  static constexpr pool_axis inputs_only(pool_axis a) {
+    a.counted = {0, a.input};
+    return a;
+  }
+  static constexpr pool_axis depth = inputs_only(Layer::depth);
+  static constexpr pool_axis height = inputs_only(Layer::height);
+  static constexpr pool_axis width = inputs_only(Layer::width);
+};
 
 }  // namespace kiln::detail::inline KILN_DETAIL_TARGET

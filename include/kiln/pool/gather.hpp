@@ -1,10 +1,12 @@
 // The kernel of both backward passes. Each input gathers from the windows that cover it, so it is written once, and
-// nothing is zeroed first. A winner is only ever compared, never used as an address, so no workspace can mislead it.
+// nothing is zeroed first. No winner is used as an address unless it lies in the task's box, so no workspace can
+// mislead it.
 #pragma once
 
 #include <kiln/pool/divisors.hpp>
 #include <kiln/pool/layer.hpp>
 #include <kiln/pool/reducers.hpp>
+#include <kiln/pool/spans.hpp>
 #include <kiln/pool/walk.hpp>
 #include <kiln/simd/non_temporal.hpp>
 #include <kiln/simd/shuffle.hpp>
@@ -80,7 +82,12 @@ struct gather_kernel {
     const auto visit = [&](index_t h, const window_cover& high) KILN_DETAIL_LOOP_BODY {
       const gather_kernel row{diff_dst.from_row(deep.output, high.output), winners.from_row(deep.output, high.output),
                               diff_src.from_row(d, h), columns.from_row(d, h)};
-      row.gather_row({deep, high, Layer::row_cell(deep.tap, high.tap)}, count, box.along(2));
+      const input_row over{deep, high, Layer::row_cell(deep.tap, high.tap)};
+      if constexpr (Layer::plan.span_lanes > 0) {
+        row.gather_spans(over, box.along(2));
+      } else {
+        row.gather_row(over, count, box.along(2));
+      }
     };
 
     // On a row of a few vectors, finding its windows costs as much as reading them. Away from the ends, a stride's
@@ -112,10 +119,39 @@ struct gather_kernel {
       } else {
         for (index_t pixel = x; pixel < min(x + phases, width.input); ++pixel) {
           const window_cover wide = width.cover(pixel);
-          for_each_vector<Layer>(count, [&](index_t c) KILN_DETAIL_LOOP_BODY { gather_pixel(row, wide, c, pixel); });
+          for_each_vector<Layer>(
+              count, [&](index_t c) KILN_DETAIL_LOOP_BODY { write<false>(c, pixel, gather_pixel(row, wide, c)); });
         }
       }
     });
+  }
+
+  /// Under long windows, an average's gradient changes only where a window starts or ends, and a maximum's is 0 but at
+  /// a few winners.
+  KILN_DETAIL_LOOP void gather_spans(const input_row& row, interval inputs) const {
+    using W = vec<typename Layer::real, Layer::plan.span_lanes>;
+    if constexpr (Layer::averages) {
+      for (index_t x = inputs.begin; x < inputs.end;) {
+        const window_cover wide = width.cover(x);
+        const index_t next = (x + width.before) / width.stride + 1;
+        index_t end = next < width.output ? min(width.start(next), inputs.end) : inputs.end;
+        if (wide.count > 0) end = min(end, width.start(wide.output - wide.count + 1) + width.kernel);
+        fill_span<W>(diff_src.at(0, 0, 0, x), end - x, gather_pixel(row, wide, 0).raw);
+        x = end;
+      }
+    } else {
+      fill_span<W>(diff_src.at(0, 0, 0, inputs.begin), inputs.size(), 0);
+      const interval outputs = width.outputs_of(inputs);
+      for_each_window_row(row, [&](const window_row& windows) KILN_DETAIL_LOOP_BODY {
+        for (index_t w = outputs.begin; w < outputs.end; ++w) {
+          const auto k = static_cast<std::size_t>(*winners.at(0, windows.d, windows.h, w)) -
+                         static_cast<std::size_t>(windows.cell);
+          if (k >= static_cast<std::size_t>(width.kernel)) continue;
+          const index_t x = width.start(w) + static_cast<index_t>(k);
+          if (inputs.holds(x)) write<false>(0, x, gather_pixel(row, width.cover(x), 0));
+        }
+      });
+    }
   }
 
   /// A stride's worth of inputs for each lane, from `x` on. Each has a list of taps that is known at compile time.
@@ -152,11 +188,11 @@ struct gather_kernel {
   }
 
   /// One pixel, in lanes of channels, at an edge or under a long stride.
-  KILN_DETAIL_LOOP void gather_pixel(const input_row& row, const window_cover& wide, index_t c, index_t x) const {
+  [[nodiscard]] KILN_DETAIL_LOOP V gather_pixel(const input_row& row, const window_cover& wide, index_t c) const {
     sum one;
     for_each_window_row(
         row, [&](const window_row& windows) KILN_DETAIL_LOOP_BODY { add_all<false>(one, windows, c, wide); });
-    write<false>(c, x, one.total());
+    return one.total();
   }
 
   template <bool Inner>

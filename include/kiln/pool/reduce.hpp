@@ -4,6 +4,7 @@
 #include <kiln/pool/divisors.hpp>
 #include <kiln/pool/layer.hpp>
 #include <kiln/pool/reducers.hpp>
+#include <kiln/pool/spans.hpp>
 #include <kiln/pool/walk.hpp>
 #include <kiln/simd/shuffle.hpp>
 
@@ -26,7 +27,7 @@ KILN_DETAIL_INLINE V every_nth(const V* in) {
 /// another.
 ///
 /// `picked` gets the element of `carried` at each winner or, if it holds tags, the winner's position plus any tag
-/// carried. With `wanted`, the winner is the tap that equals it.
+/// carried. With `wanted`, the winner is the tap that equals it. For 8-bit elements, `wanted` is the padding_operand.
 template <class Layer, box_traits Traits, class Src, class Carried, class Wanted, class Out, class Picked>
 struct window_kernel {
   Src src;
@@ -61,13 +62,15 @@ struct window_kernel {
   static constexpr index_t pixels = Layer::plan.pixels();
   static constexpr bool unrolls = width.kernel <= most_unrolled_taps;
 
+  static constexpr bool spans = Layer::plan.span_lanes > 0 && Layer::half != pool_half::across_rows;
+
   /// Lanes of pixels load this many vectors for a tap, and pick from them.
   static constexpr index_t loads = across_pixels ? width.stride : 1;
 
   /// A prefetch goes to the same place in a later row of windows, which is sure to be wanted, at least 2 KiB on.
   static constexpr index_t ahead =
       round_up(2048 / sizeof(typename Layer::element),
-               Layer::height.input == 1 ? 1 : Layer::height.stride * Layer::src_strides.spatial[1]);
+               Layer::height.input == 1 ? 1 : Layer::height.stride * Layer::problem.src.spatial[1]);
 
   static constexpr int nearness = ahead * sizeof(typename Layer::element) <= 4096 ? 3 : 2;  // To L1, or to L2.
 
@@ -89,7 +92,13 @@ struct window_kernel {
   KILN_DETAIL_LOOP void reduce(index_t c, index_t d, index_t h, index_t w) const {
     auto reducer = make_reducer<Inner>(c, w);
     take_window<Inner, unrolls && (Inner || across_pixels)>(reducer, c, d, h, w);
-    if constexpr (Wanted::given) {
+    if constexpr (std::is_same_v<decltype(reducer), peak_reducer<V>> && !Layer::quantized) {
+      if (reducer.met_nan()) [[unlikely]] {
+        max_reducer<V> search;
+        take_window<false, false>(search, c, d, h, w);
+        reducer.value = search.value;
+      }
+    } else if constexpr (Wanted::given) {
       if (has_nan(reducer.value)) [[unlikely]] {
         // Nothing equals a NaN, but a maximum finds the last one.
         max_reducer<V> search;
@@ -109,19 +118,32 @@ struct window_kernel {
       V result = reducer.value;
       if constexpr (Layer::averages) result = reducer.total();
       if constexpr (Layer::averages && Layer::half != pool_half::along_rows) {
-        constexpr bool whole = Inner && Layer::half == pool_half::both;
-        result.raw /= window_divisors<typename Layer::whole, false, whole>(d, h, w).raw;
+        result = mean < Inner && Layer::half == pool_half::both > (result, d, h, w);
       }
       store_in_row<Layer, width.output, Inner>(out.at(c, 0, 0, w), w, result);
+    }
+  }
+
+  template <bool Whole>
+  [[nodiscard]] KILN_DETAIL_INLINE V mean(V total, index_t d, index_t h, index_t w) const {
+    using whole = typename Layer::whole;
+    const V divisor = window_divisors<whole, false, Whole>(d, h, w);
+    if constexpr (Layer::quantized) {
+      total.raw += (divisor.raw - window_divisors<counting_inputs<whole>, false, Whole>(d, h, w).raw) * wanted.value;
+      return rounded_mean<typename Layer::element, whole::cells>(total, divisor);
+    } else {
+      return {total.raw / (divisor.raw * (1 / static_cast<typename Layer::real>(whole::room)))};
     }
   }
 
   template <bool Inner>
   [[nodiscard]] KILN_DETAIL_INLINE auto make_reducer(index_t c, index_t w) const {
     if constexpr (Layer::averages) {
-      return sum_reducer<V, Layer::cells>{};
+      return sum_reducer<V, Layer::cells, Layer::room>{};
     } else if constexpr (Wanted::given) {
       return match_reducer<V>{load_in_row<Layer, width.output, Inner>(wanted.at(c, 0, 0, w), w)};
+    } else if constexpr (Layer::quantized || (!Picked::given && Layer::plan.lanes > 1)) {
+      return peak_reducer<V>{};
     } else {
       return max_reducer<V>{};
     }
@@ -169,6 +191,9 @@ struct window_kernel {
       });
     } else {
       const interval taps = Inner || across_pixels ? interval{0, width.kernel} : width.taps(w);
+      if constexpr (spans) {
+        if (take_span(reducer, first, taps, w, cell)) return;
+      }
       KILN_DETAIL_ROLLED
       for (index_t k = taps.end - 1; k >= taps.begin; --k) {
         take<Inner, 0, false>(reducer, first, first.x[2] + k * width.dilation, w, cell + k);
@@ -177,25 +202,70 @@ struct window_kernel {
     }
   }
 
+  /// Takes those taps in vectors, unless they are too few for that, or a maximum meets a NaN.
+  template <class Reducer>
+  KILN_DETAIL_LOOP bool take_span(Reducer& reducer, const point& first, interval taps, index_t w, index_t cell) const {
+    using W = vec<typename Layer::real, Layer::plan.span_lanes>;
+    const auto* const from = src.at(first.c, first.x[0], first.x[1], first.x[2] + taps.begin);
+    const index_t length = taps.size();
+    if (length < W::lanes) return false;
+    const auto take_first = [&](auto value) KILN_DETAIL_LOOP_BODY {
+      const index_t k = taps.begin + find_in_span<W>(from, length, value);
+      if (k < taps.end) take<true, 0, false>(reducer, first, first.x[2] + k, w, cell + k);
+    };
+    if constexpr (Layer::averages) {
+      constexpr index_t part = span_chains * W::lanes * (most_plain_terms / 2);
+      for (index_t done = 0; done < length;) {
+        const index_t count = length - done < 2 * part ? length - done : part;
+        reducer.value.raw += sum_of_span<W, Layer::room>(from + done, count).raw;
+        done += count;
+        if (done < length) reducer.settle();
+      }
+    } else if constexpr (std::is_same_v<Reducer, match_reducer<V>>) {
+      take_first(reducer.value.raw);
+    } else {
+      const peak_reducer<W> lanes = peak_of_span<W>(from, length);
+      if (lanes.met_nan()) return false;
+      const V peak = fold_lanes(lanes.value, [](auto a, auto b) KILN_DETAIL_LAMBDA_INLINE { return larger(a, b); });
+      if constexpr (Layer::quantized) {
+        reducer.take(peak);
+      } else if (!Picked::given && peak.raw != 0) {
+        reducer.take(peak, V{}, mask<V>::all());
+      } else if (!(peak.raw < reducer.value.raw)) {
+        take_first(peak.raw);
+      }
+    }
+    return true;
+  }
+
   /// Takes the tap that lies at pixel `x + Phase` of the row, for the first lane. The taps that `Lead` touch each cache
   /// line of a row once.
   template <bool Inner, index_t Phase, bool Lead, class Reducer>
   KILN_DETAIL_LOOP void take(Reducer& reducer, const point& row, index_t x, index_t w, index_t cell) const {
-    mask<V> valid = mask<V>::all();
-    if constexpr (across_pixels && !Inner && width.overhangs({0, width.input})) {
-      const index_t end = min(ceil_div(max(width.input - x - Phase, 0), width.stride), pixels);
-      const index_t begin = min(ceil_div(max(-x - Phase, 0), width.stride), end);
-      valid = mask<V>::between(begin, w + end >= width.output ? pixels : end);
+    const V tap = fetch<Inner, Phase, Lead>(src, row, x);
+    constexpr bool padded = across_pixels && !Inner && width.overhangs({0, width.input});
+    if constexpr (Layer::averages || Layer::quantized) {
+      reducer.take(tap);
+    } else if constexpr (std::is_same_v<Reducer, peak_reducer<V>>) {
+      reducer.take(padded ? blend(lanes_on_inputs(x + Phase, w), tap, lowest_lanes<V>()) : tap);
+    } else {
+      V payload{};
+      if constexpr (Carried::holds_tags) {
+        payload = load_tags<V>(carried.at(row.c, row.x[0], row.x[1], x), cell);
+      } else if constexpr (Carried::given) {
+        payload = fetch<Inner, Phase, Lead>(carried, row, x);
+      } else if constexpr (Picked::given) {
+        payload = broadcast_tag<V>(cell);
+      }
+      reducer.take(tap, payload, padded ? lanes_on_inputs(x + Phase, w) : mask<V>::all());
     }
-    V payload{};
-    if constexpr (Carried::holds_tags) {
-      payload = load_tags<V>(carried.at(row.c, row.x[0], row.x[1], x), cell);
-    } else if constexpr (Carried::given) {
-      payload = fetch<Inner, Phase, Lead>(carried, row, x);
-    } else if constexpr (Picked::given) {
-      payload = broadcast_tag<V>(cell);
-    }
-    reducer.take(fetch<Inner, Phase, Lead>(src, row, x), payload, valid);
+  }
+
+  /// For a tap of the vector of windows at `w`, which lies at pixel `x` for the first lane.
+  KILN_DETAIL_INLINE static mask<V> lanes_on_inputs(index_t x, index_t w) {
+    const index_t end = min(ceil_div(max(width.input - x, 0), width.stride), pixels);
+    const index_t begin = min(ceil_div(max(-x, 0), width.stride), end);
+    return mask<V>::between(begin, w + end >= width.output ? pixels : end);
   }
 
   template <bool Inner, index_t Phase, bool Lead, class Operand>

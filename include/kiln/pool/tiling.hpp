@@ -37,6 +37,9 @@ struct pool_tiling {
   /// The same between the two halves of a separated pass: rows of inputs, pooled along their length.
   [[nodiscard]] constexpr point middle() const { return {src.n, src.c, {src.x[0], src.x[1], dst.x[2]}}; }
 
+  /// And once the rows of each slice have been pooled too.
+  [[nodiscard]] constexpr point slices() const { return {src.n, src.c, {src.x[0], dst.x[1], dst.x[2]}}; }
+
   [[nodiscard]] constexpr box_traits traits() const {
     return {pieces.x[2] == 1, pieces.c == 1 ? whole.c : whole.c % step.c == 0 ? step.c : 0};
   }
@@ -78,6 +81,7 @@ class pool_cutter {
       step.n = g_.batch == dynamic ? samples : ceil_div(g_.batch, ceil_div(g_.batch, samples));
       best = with_step(step);
     }
+    if (walk_ == pool_walk::slide) return cut_for_sliding(best);
     while (true) {
       const pool_tiling next = halve(best);
       const bool few = best.tasks(max(g_.batch, 1)) < enough_tasks && work(best) >= 2 * least_work();
@@ -114,7 +118,8 @@ class pool_cutter {
   [[nodiscard]] constexpr double work(const pool_tiling& t) const {
     const double share = volume(t.step) / volume(whole()) * volume(g_.outputs(1));
     const double windows = walk_ == pool_walk::refind ? volume(t.dst) : share;
-    return volume(t.src) + volume(t.dst) + windows * static_cast<double>(g_.cells()) / 4;
+    return volume(t.src) + volume(t.dst) +
+           windows * static_cast<double>(walk_ == pool_walk::slide ? 8 : g_.cells()) / 4;
   }
 
   [[nodiscard]] constexpr index_t bytes(const point& p) const {
@@ -124,7 +129,7 @@ class pool_cutter {
 
   [[nodiscard]] constexpr index_t largest_tile(const pool_tiling& t) const {
     return max(max(plan_.stage_src ? bytes(t.src) : 0, plan_.stage_dst ? bytes(t.dst) : 0),
-               plan_.separates(walk_) ? bytes(t.middle()) : 0);
+               max(plan_.separates(walk_) ? bytes(t.middle()) : 0, walk_ == pool_walk::slide ? bytes(t.slices()) : 0));
   }
 
   [[nodiscard]] constexpr pool_tiling with_step(const point& step) const {
@@ -138,7 +143,8 @@ class pool_cutter {
       if (writes_dst(walk_)) t.src.x[i] = g_.x[i].most_inputs(step.x[i]);
       if (walk_ == pool_walk::refind) t.src.x[i] = max(g_.x[i].most_inputs(t.dst.x[i]), step.x[i]);
     }
-    if (!writes_dst(walk_)) t.dst.x[2] += plan_.pixels() - 1;  // Tiles start at a whole vector.
+    if (!writes_dst(walk_)) t.dst.x[2] += plan_.pixels() - 1;                  // Tiles start at a whole vector.
+    if (plan_.across_pixels && plan_.stage_src) t.src.x[2] += g_.x[2].stride;  // A last tap loads a whole stride.
     return t;
   }
 
@@ -176,6 +182,38 @@ class pool_cutter {
       if (volume(best.step) == volume(t.step) || cost(next) < cost(best)) best = next;
     }
     return best;
+  }
+
+  /// Sliding is only quick over several windows' worth of outputs. So the channels are cut first, and then whichever
+  /// side is the most windows long.
+  [[nodiscard]] constexpr pool_tiling cut_for_sliding(pool_tiling t) const {
+    // A layer with one tile may give it the room of several.
+    const index_t most_bytes = (plan_.stage_src || plan_.stage_dst || g_.x[0].kernel > 1 ? 3 : 8) * pool_tile_bytes;
+    const index_t line = round_up(max(64 / lane_bytes_, 1), channel_unit());
+    while (true) {
+      const bool too_large = largest_tile(t) > most_bytes;
+      const bool few = t.tasks(max(g_.batch, 1)) < enough_tasks && work(t) >= 2 * least_work();
+      if (!few && largest_tile(t) <= pool_tile_bytes) return t;
+
+      point step = t.step;
+      const auto windows = [&](std::size_t i) {
+        return step.x[i] <= (i == 2 ? pixel_unit() : 1)
+                   ? 0
+                   : static_cast<double>(step.x[i]) / static_cast<double>(g_.x[i].kernel);
+      };
+      std::size_t side = 0;
+      for (std::size_t i = 1; i < 3; ++i) side = windows(i) > windows(side) ? i : side;
+      if (step.n > 1) {
+        step.n = ceil_div(step.n, 2);
+      } else if (step.c > (channels_inside_ && !too_large ? line : channel_unit())) {
+        step.c = round_up(ceil_div(step.c, 2), channel_unit());
+      } else if (windows(side) >= 8 || (too_large && windows(side) > 0)) {
+        step.x[side] = round_up(ceil_div(step.x[side], 2), side == 2 ? pixel_unit() : 1);
+      } else {
+        return t;
+      }
+      t = with_step(step);
+    }
   }
 
   pool_geometry g_;

@@ -1,6 +1,7 @@
 // What the two pooling kernels share: their operands, their loops over a box, and their partial loads and stores.
 #pragma once
 
+#include <kiln/pool/bytes.hpp>
 #include <kiln/pool/tiling.hpp>
 #include <kiln/simd/memory.hpp>
 #include <kiln/tensor/copy_box.hpp>
@@ -8,14 +9,15 @@
 #include <utility>
 
 // A kernel is one function, made of many nested loops and their bodies. If each of those were always_inline, GCC would
-// optimize the innermost again at every level, which doubles its time. Clang's flatten goes only one level deep.
-// Under its sanitizer, one function with all those checks takes many times as long to compile, so nothing is forced.
+// optimize the innermost again at every level, which doubles its time. But Clang's flatten goes only one level deep,
+// and GCC's, from release 16 on, leaves some loops out of line. Under Clang's sanitizer, one function with all those
+// checks takes many times as long to compile, so nothing is forced.
 #if defined(__has_feature)
 #if __has_feature(address_sanitizer)
 #define KILN_DETAIL_SANITIZED
 #endif
 #endif
-#if defined(__clang__) && !defined(KILN_DETAIL_SANITIZED)
+#if (defined(__clang__) || __GNUC__ >= 16) && !defined(KILN_DETAIL_SANITIZED)
 #define KILN_DETAIL_KERNEL KILN_DETAIL_NOINLINE
 #define KILN_DETAIL_LOOP KILN_DETAIL_INLINE
 #define KILN_DETAIL_LOOP_BODY KILN_DETAIL_LAMBDA_INLINE
@@ -57,6 +59,13 @@ struct no_operand {
   static constexpr bool holds_tags = false;
   [[nodiscard]] KILN_DETAIL_INLINE static no_operand from(index_t /*n*/, index_t /*c*/) { return {}; }
   [[nodiscard]] KILN_DETAIL_INLINE static no_operand from_row(index_t /*d*/, index_t /*h*/) { return {}; }
+};
+
+/// What a padded position adds to an 8-bit average, as a lane holds it.
+struct padding_operand : no_operand {
+  std::uint32_t value;
+  [[nodiscard]] KILN_DETAIL_INLINE padding_operand from(index_t /*n*/, index_t /*c*/) const { return *this; }
+  [[nodiscard]] KILN_DETAIL_INLINE padding_operand from_row(index_t /*d*/, index_t /*h*/) const { return *this; }
 };
 
 template <index_t I>
@@ -157,6 +166,15 @@ KILN_DETAIL_LOOP void for_each_place(interval pixels, const F& f) {
   }
 }
 
+template <class V, class T>
+KILN_DETAIL_INLINE V load_whole(const T* from) {
+  if constexpr (quantized_element<T>) {
+    return convert_lanes<typename V::element>(load_unsigned<V::lanes>(from));
+  } else {
+    return load<V>(from);
+  }
+}
+
 /// Loads the vector at `from`, which is pixel `w` of a row of `Length`. Lanes outside the row or beyond the last
 /// channel are zero, and are not read. An `Inner` vector is known to lie within the row.
 template <class Layer, index_t Length, bool Inner, class T>
@@ -165,18 +183,24 @@ KILN_DETAIL_INLINE typename Layer::vector load_in_row(const T* from, index_t w) 
   if constexpr (Layer::plan.across_pixels && !Inner) {
     const interval lanes = intersect({-w, Length - w}, {0, V::lanes});
     if (lanes.empty()) return V{};
-    return load_lanes<V>(from, lanes.begin, lanes.end);
+    if constexpr (quantized_element<T>) {
+      return convert_lanes<typename V::element>(load_unsigned<V::lanes>(from, lanes));
+    } else {
+      return load_lanes<V>(from, lanes.begin, lanes.end);
+    }
   } else if constexpr (Layer::channels < Layer::plan.channels()) {
     return load_first<V>(from, Layer::channels);
   } else {
-    return load<V>(from);
+    return load_whole<V>(from);
   }
 }
 
 /// The same for a store, where w >= 0.
-template <class Layer, index_t Length, bool Inner, class T>
-KILN_DETAIL_LOOP void store_in_row(T* to, index_t w, typename Layer::vector v) {
-  if constexpr (Layer::plan.across_pixels && !Inner) {
+template <class Layer, index_t Length, bool Inner, class T, class V>
+KILN_DETAIL_LOOP void store_in_row(T* to, index_t w, V v) {
+  if constexpr (quantized_element<T> && !std::is_same_v<T, typename V::element>) {
+    store_in_row<Layer, Length, Inner>(reinterpret_cast<std::uint8_t*>(to), w, to_stored_bytes<T>(v));
+  } else if constexpr (Layer::plan.across_pixels && !Inner) {
     if (w < Length) store_first(to, v, min(Length - w, Layer::vector::lanes));
   } else if constexpr (Layer::channels < Layer::plan.channels()) {
     store_first(to, v, Layer::channels);
