@@ -31,14 +31,28 @@ inline bool is_usable(MPI_Comm comm) {
          between_groups == 0;
 }
 
-/// Succeeds on every rank or on none. Without it, ranks that disagree would hang in the sum, or overrun a buffer.
-inline status agree(MPI_Comm comm, errc fault, index_t count, index_t element_bytes) {
+/// A positive hash of a tensor's sizes and layout.
+constexpr std::int64_t fingerprint(const placement& p) {
+  const strides& s = p.strides;
+  std::uint64_t hash = 0;
+  for (const index_t number : {p.extent.c, p.extent.x[0], p.extent.x[1], p.extent.x[2], s.sample, s.channel, s.block,
+                               s.spatial[0], s.spatial[1], s.spatial[2]}) {
+    hash = (hash + static_cast<std::uint64_t>(number)) * 0x9e3779b97f4a7c15;
+  }
+  return static_cast<std::int64_t>(hash >> 1U | 1U);
+}
+
+/// Succeeds on every rank or on none. Without it, ranks that disagree would hang in the sum, overrun a buffer, or add
+/// elements that do not belong together. A plain range has no `layout`, and agrees with any.
+inline status agree(MPI_Comm comm, errc fault, index_t count, index_t element_bytes, std::int64_t layout = 0) {
   if (!is_usable(comm)) return {errc::invalid_argument, "group"};
-  std::int64_t largest[] = {fault != errc::ok ? 1 : 0, count, -count, element_bytes, -element_bytes};
-  if (MPI_Allreduce(MPI_IN_PLACE, largest, 5, MPI_INT64_T, MPI_MAX, comm) != MPI_SUCCESS) return failure;
+  std::int64_t largest[] = {fault != errc::ok ? 1 : 0,        count, -count, element_bytes, -element_bytes, layout,
+                            layout != 0 ? -layout : INT64_MIN};
+  if (MPI_Allreduce(MPI_IN_PLACE, largest, 7, MPI_INT64_T, MPI_MAX, comm) != MPI_SUCCESS) return failure;
   if (fault != errc::ok) return {fault, "values"};
   if (largest[0] != 0) return failure;
-  if (largest[1] != -largest[2] || largest[3] != -largest[4]) return {errc::size_mismatch, "values"};
+  const bool one_layout = largest[5] == 0 || largest[5] == -largest[6];
+  if (largest[1] != -largest[2] || largest[3] != -largest[4] || !one_layout) return {errc::size_mismatch, "values"};
   return {};
 }
 
@@ -91,7 +105,7 @@ status sum_view(MPI_Comm comm, view<Spec> values) {
   constexpr const placement& p = placement_of<Spec>;
   const errc fault = fault_of(values);
   const index_t count = fault == errc::ok ? values.batch() * p.cells : 0;
-  if (const status s = agree(comm, fault, count, sizeof(typename Spec::element)); !s.ok()) return s;
+  if (const status s = agree(comm, fault, count, sizeof(typename Spec::element), fingerprint(p)); !s.ok()) return s;
   if constexpr (has_no_gaps<Spec>() && p.extent.c % p.strides.block == 0) {
     return sum_run(comm, values.data(), count);
   } else {
@@ -110,7 +124,7 @@ struct mpi_group {
   KILN_DETAIL_INLINE status sum(std::span<double> values) const { return detail::mpi::sum_span(comm, values); }
   KILN_DETAIL_INLINE status sum(std::span<float> values) const { return detail::mpi::sum_span(comm, values); }
 
-  /// The same for a tensor or view, which must have one layout on all ranks.
+  /// The same for a tensor or view, which must also have one shape and layout on all ranks.
   template <detail::tensor_like Tensor>
   KILN_DETAIL_INLINE status sum(Tensor&& values) const {
     using spec = detail::spec_of<Tensor>;

@@ -82,10 +82,14 @@ TEST_CASE("bad values on one rank are an error on all, and nothing is written") 
     if (world.ranks > 1) {
       CHECK(refused(world.group.sum(maybe_short), errc::size_mismatch, "values"));
       CHECK(refused(guilty ? world.group.sum(doubles) : world.group.sum(floats), errc::size_mismatch, "values"));
+      using first = kiln::view<spec<float, kiln::channels_first, 1, 2, 2>>;
+      using last = kiln::view<spec<float, kiln::channels_last, 1, 2, 2>>;
+      CHECK(refused(guilty ? world.group.sum(last(floats)) : world.group.sum(first(floats)), errc::size_mismatch,
+                    "values"));
     }
     CHECK(floats == std::vector<float>(4, 1));
     CHECK(doubles == std::vector<double>(4, 1));
-    CHECK(world.group.sum(floats).ok());
+    CHECK((guilty ? world.group.sum(floats) : world.group.sum(four(floats))).ok());
     CHECK(floats[3] == world.ranks);
   }
 }

@@ -160,7 +160,7 @@ KILN_DETAIL_INLINE u16x16 narrow_to_float16(f32x16 v) {
 
 KILN_DETAIL_INLINE i32x16 nearest_within(f32x16 v, f32x16 low, f32x16 high) {
   const __m512 kept = _mm512_maskz_min_ps(0xffff, high.raw, _mm512_maskz_max_ps(0xffff, low.raw, v.raw));
-  return from_register<i32x16>(_mm512_maskz_cvt_roundps_epi32(0xffff, kept, to_nearest));
+  return from_register<i32x16>(_mm512_maskz_cvt_roundps_epi32(-1, kept, to_nearest));  // GCC's takes a short.
 }
 
 template <product Product, class V>
