@@ -5,6 +5,7 @@
 
 #include <kiln/batch_norm.hpp>
 #include <kiln/deconv.hpp>
+#include <kiln/elementwise.hpp>
 #include <kiln/integer.hpp>
 #include <kiln/pool.hpp>
 #include <kiln/tensor.hpp>

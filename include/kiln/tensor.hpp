@@ -1,4 +1,4 @@
-// Specs, layouts, tensors, views, reorder, quantization and statuses.
+// Specs, layouts, tensors, views, slices, reorder, quantization and statuses.
 #pragma once
 
 #include <kiln/core/push_macros.hpp>
@@ -9,6 +9,7 @@
 #include <kiln/tensor/optional.hpp>
 #include <kiln/tensor/quantize.hpp>
 #include <kiln/tensor/reorder.hpp>
+#include <kiln/tensor/slice.hpp>
 #include <kiln/tensor/spec.hpp>
 #include <kiln/tensor/storage.hpp>
 #include <kiln/tensor/view.hpp>

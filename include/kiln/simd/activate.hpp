@@ -118,7 +118,7 @@ struct activation_formula<A, X, activation_kind::hard_sigmoid> {
     // The corners are found in x, so that rounding does not move them: PyTorch's are exactly -3 and 3.
     constexpr double zero = A.slope == 0 ? 0 : -A.offset / A.slope;
     constexpr double one = A.slope == 0 ? 0 : (1 - A.offset) / A.slope;
-    return activation_formula<clamp(zero < one ? zero : one, zero < one ? one : zero), X>::gradient(x, dy * A.slope);
+    return where((x <= (zero < one ? zero : one)) | (x >= (zero < one ? one : zero)), 0, dy * A.slope);
   }
 };
 

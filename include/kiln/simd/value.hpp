@@ -113,10 +113,7 @@ KILN_DETAIL_INLINE X times_sign(X x, X sign) {
 /// Keeps -ffast-math from regrouping the steps before `x` with those after it.
 template <simd X>
 KILN_DETAIL_INLINE X as_computed(X x) {
-#if defined(__FAST_MATH__) || defined(__ASSOCIATIVE_MATH__)
-  asm("" : "+m"(x.raw));
-#endif
-  return x;
+  return concealed_value(vec_of(x));
 }
 
 }  // namespace detail::inline KILN_DETAIL_TARGET
