@@ -218,7 +218,10 @@ class Converter:
 
     def _dequantizer(self, node: Node) -> Node | None:
         before = self.graph.producers.get(node.input(0))
-        return before if before is not None and before.kind == "DequantizeLinear" else None
+        if before is None or before.kind != "DequantizeLinear":
+            return None
+        # In a .tflite file, one of another name is an operator of its own, and the node after it computes in float.
+        return None if self.graph.integer_only and before.name != node.name else before
 
     def _next(self, layer: Layer, *kinds: str) -> Node | None:
         reader = self.graph.sole_reader(layer.nodes[-1].output)
@@ -249,11 +252,11 @@ class Converter:
         node = self._next(layer, "Relu", "LeakyRelu", "Clip")
         if node is None or layer.activation or layer.dst.element.is_integer:
             return
-        if activation := self._activation(node):
+        if activation := self.activation(node):
             layer.activation = activation
             layer.nodes.append(node)
 
-    def _activation(self, node: Node) -> Activation | None:
+    def activation(self, node: Node) -> Activation | None:
         if node.kind == "Relu":
             return Activation("relu")
         if node.kind == "LeakyRelu":

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .layer import Affine, Element, Layer, Parameter, Spec
+from .layer import Activation, Affine, Element, Layer, Parameter, Spec
 from .names import in_comment
 
 LAYOUTS = {
@@ -46,10 +46,10 @@ _FORWARD_WITH = """
 
 _PREPARING_LOAD = """  kiln::tensor<op::prepared> prepared;
 
-  kiln::status load(const std::filesystem::path& folder) {{
+  kiln::file_status load(const std::filesystem::path& folder) {{
   {weights}
-    const kiln::status s = kiln::load_npy(folder / "{name}.weights.npy", weights);
-    return s.ok() ? op::prepare({given}, prepared) : s;
+    const kiln::file_status s = kiln::load_npy(folder / "{name}.weights.npy", weights);
+    return s.ok() ? kiln::file_status{{op::prepare({given}, prepared)}} : s;
   }}"""
 
 
@@ -160,8 +160,8 @@ def _functions(layer: Layer, arguments: list[str], static: bool) -> list[str]:
 
 def _load(name: str, layer: Layer) -> str:
     if not layer.parameters:
-        return "\n  static kiln::status load(const std::filesystem::path& /*folder*/) { return {}; }"
-    lines = ["", "  kiln::status load(const std::filesystem::path& folder) {", "    kiln::status s{};"]
+        return "\n  static kiln::file_status load(const std::filesystem::path& /*folder*/) { return {}; }"
+    lines = ["", "  kiln::file_status load(const std::filesystem::path& folder) {", "    kiln::file_status s{};"]
     lines += [f'    if (s.ok()) s = kiln::load_npy(folder / "{name}.{m}.npy", {m});' for m in layer.parameters]
     return "\n".join([*lines, "    return s;", "  }"])
 
@@ -201,9 +201,13 @@ def settings(layer: Layer) -> list[str]:
     if not layer.count_padding:
         result.append(".count_padding = false")
     if layer.activation:
-        given = ", ".join(real(np.float32(value)) for value in layer.activation.arguments)
-        result.append(f".activation = kiln::{layer.activation.name}" + (f"({given})" if given else ""))
+        result.append(f".activation = {activation_code(layer.activation)}")
     return result
+
+
+def activation_code(activation: Activation) -> str:
+    given = ", ".join(real(np.float32(value)) for value in activation.arguments)
+    return f"kiln::{activation.name}" + (f"({given})" if given else "")
 
 
 def braces(items: Iterable[str], indent: int = 6) -> str:

@@ -13,7 +13,7 @@ docs/networks.md describes the result.
 from ..convert import Converter
 from ..errors import ExportError
 from ..header import Style
-from . import arena, check, fuse, lower_arithmetic, lower_layers, lower_movement, places  # noqa: F401
+from . import arena, check, fuse, lower_arithmetic, lower_integer, lower_layers, lower_movement, places  # noqa: F401
 from .code import Code
 from .reader import Reader
 from .stream import streamed

@@ -3,15 +3,17 @@
 from collections.abc import Callable
 
 from ..graph import Node
-from ..header import LAYOUTS, TYPES, Style, array, npy
-from ..layer import Parameter
+from ..header import LAYOUTS, TYPES, Style, array, npy, sums_array
+from ..layer import Element, Parameter, Quantization
 from ..names import identifiers, in_comment
 from .arena import Arena
+from .arithmetic import affine_code
 from .graph import Network, Step, Tensor
 from .places import dense_strides, order_of, same_strides, strides_of
 
 # Above this many weights, packing a layer at compile time would pass the compilers' default limits.
 _MOST_CONSTEVAL_WEIGHTS = 4096
+_MOST_CONSTEVAL_PREPARED = 2**17
 _LINE = 120
 
 
@@ -149,6 +151,34 @@ class Code:
             self.packs.append(f"{op}::pack({plain}, {member})")
         else:
             self.loads.append(f"load_packed<{op}>({self._file(f'{name}.weights', weights)}, {member})")
+        return member
+
+    def quantization(self, name: str, q: Quantization) -> str:
+        scales = self.array(f"{name}.weight_scales", Parameter(Element.FLOAT, q.weight_scales))
+        last = f", .dst = {affine_code(q.dst)}" if q.dst else ""
+        return f"{{.src = {affine_code(q.src)}, .weight_scales = {scales}{last}}}"
+
+    def prepared(self, name: str, weights: Parameter, q: Quantization) -> str:
+        """All the constants of the integer-only operator `name`. Inline ones stay in read-only memory if they can."""
+        op, member, given = f"layers::{name}", f"{name}_prepared", f".quantization = {self.quantization(name, q)}"
+        if q.sums is not None:
+            self.weight_bytes += q.sums.nbytes
+            self.members.append(sums_array(f"{name}_bias", q.sums))
+            given = f".bias = {name}_bias, {given}"
+        plain = self.array(f"{name}.plain", weights) if self.style.inline else "plain"
+        prepare = f"{op}::prepare({{.weights = {plain}, {given}}}"
+        if self.style.inline and weights.values.size <= _MOST_CONSTEVAL_PREPARED:
+            self.member(wrapped(f"static constexpr auto {member} = {prepare});", " " * 6))
+            return member
+        self.member(f"kiln::static_tensor<{op}::prepared> {member};")
+        if self.style.inline:
+            self.packs.append(wrapped(f"{prepare}, {member})", " " * 8))
+        else:
+            file, then = (
+                self._file(f"{name}.weights", weights),
+                f"[&](const auto& plain) {{ return {prepare}, {member}); }}",
+            )
+            self.loads.append(wrapped(f"load_weights<{op}>({file}, {then})", " " * 8))
         return member
 
     def _file(self, name: str, parameter: Parameter) -> str:

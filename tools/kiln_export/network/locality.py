@@ -84,6 +84,8 @@ def enlargement(step: Resize, axis: int) -> tuple[int, int]:
     factor, rest = divmod(step.output.dims[axis], step.inputs[0].dims[axis])
     if rest or (step.scales and axis > 1 and step.scales[axis - 2] != factor):
         raise NotLocalError("resizes by a factor that is not whole")
+    if step.mode == "linear" and step.output.element.is_integer and factor & (factor - 1):
+        raise NotLocalError("interpolates int8 in fixed point, which drifts unless the factor is a power of 2")
     if factor > 1 and step.coordinates == "align_corners":
         raise NotLocalError("aligns the corners, so that its weights depend on the size")
     repeats = (step.coordinates == "asymmetric") == (step.rounding == "floor") and step.rounding != "ceil"

@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ..header import TYPES, braces, real, settings
-from ..layer import Element, Layer, Parameter
-from .arithmetic import affine_code
+from ..layer import Layer, Parameter
 from .graph import Dims, Step, Tensor
 
 if TYPE_CHECKING:
@@ -37,6 +36,11 @@ class Convolution(Step):
         config = f"kiln::{layer.operator}_config{braces(members)}"
         name = code.name(self)
         op = code.operator(name, layer.operator, code.spec(src), config, TYPES[dst.element], code.layout(dst))
+        if layer.quantization and layer.quantization.integer_only:
+            weights = code.prepared(name, layer.parameters["weights"], layer.quantization)
+            return code.forward(
+                op, "forward_packed", {"src": code.view(src), "weights": weights, "dst": code.view(dst)}
+            )
         given = {"src": code.view(src), "weights": code.packed(name, layer.parameters["weights"])}
         if "bias" in layer.parameters:
             given["bias"] = code.constant(f"{name}.bias", layer.parameters["bias"])
@@ -46,9 +50,7 @@ class Convolution(Step):
             given["residual"] = code.view(residual[0])
         given["dst"] = code.view(dst)
         if q := layer.quantization:
-            scales = code.array(f"{name}.weight_scales", Parameter(Element.FLOAT, q.weight_scales))
-            last = f", .dst = {affine_code(q.dst)}" if q.dst else ""
-            given["quantization"] = f"{{.src = {affine_code(q.src)}, .weight_scales = {scales}{last}}}"
+            given["quantization"] = code.quantization(name, q)
         return code.forward(op, "forward_packed", given)
 
 

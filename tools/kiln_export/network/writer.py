@@ -23,11 +23,16 @@ _LOAD = """\
   }}"""
 
 _LOAD_PACKED = """\
-  template <class Op>
-  static kiln::file_status load_packed(const std::filesystem::path& file, kiln::view<typename Op::packed> to) {
+  template <class Op, class Use>
+  static kiln::file_status load_weights(const std::filesystem::path& file, Use use) {
     kiln::tensor<typename Op::weights> plain;
     const kiln::file_status s = kiln::load_npy(file, plain);
-    return s.ok() ? kiln::file_status{Op::pack(plain, to)} : s;
+    return s.ok() ? kiln::file_status{use(plain)} : s;
+  }
+
+  template <class Op>
+  static kiln::file_status load_packed(const std::filesystem::path& file, kiln::view<typename Op::packed> to) {
+    return load_weights<Op>(file, [&](const auto& plain) { return Op::pack(plain, to); });
   }
 
   bool loaded_ = false;"""

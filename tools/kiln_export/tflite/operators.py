@@ -5,6 +5,7 @@ An int8 operator is taken only if kiln gives TFLite Micro's bits for it.
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
@@ -207,7 +208,16 @@ def _convert(b: Builder, op: Operator) -> None:
     src, dst = op.input(0), op.output
     if src.dtype.kind in "iu" and dst.dtype.kind in "iu" and src.scales.tolist() != dst.scales.tolist():
         raise LacksError("from one scale to another")
-    _finish(b, op, b.node("Cast", b.real(src), to=1))
+    x = b.node("Cast", b.real(src), to=1)
+    if src.dtype.kind in "iu" or dst.dtype.kind not in "iu":
+        _finish(b, op, x)
+        return
+    # TFLite rounds ties away from zero, and ONNX to even. So the result is whole before QuantizeLinear sees it.
+    steps, zero = b.node("Div", x, b.constant(dst.scales.item(), np.float32)), b.constant(0, np.float32)
+    half = b.constant(np.nextafter(np.float32(0.5), np.float32(0)), np.float32)
+    above = b.node("Max", b.node("Floor", b.node("Add", steps, half)), zero)
+    below = b.node("Min", b.node("Ceil", b.node("Sub", steps, half)), zero)
+    b.write(dst, b.quantized(b.node("Sum", above, below), replace(dst, scales=np.ones(1, np.float32))))
 
 
 def _rounds_exactly(size: int, output: int, corners: bool, centres: bool) -> bool:
