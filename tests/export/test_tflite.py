@@ -1,11 +1,13 @@
 """.tflite files, against TFLite Micro."""
 
+import io
 import random
+import subprocess
 import unittest
 
 import numpy as np
 import onnxruntime
-from support import ALL, SEED, ExportCase
+from support import ALL, SEED, ExportCase, share
 from tflite_builder import RELU, RELU6, SAME, VALID, Lite, run_micro
 
 from kiln_export.model import Given, load  # isort: skip
@@ -140,6 +142,24 @@ class Translation(LiteCase):
             m.op("CONV_2D", [x, weights, -1], [1, 6, 8, 2], "Conv2D", strideH=1, strideW=1)
             self.assertRegex(self.header(m.bytes(), "--weights=inline"), r"channels_last.* weights\{0.0F, 0.5F, 1.0F")
 
+    def test_float_operators_after_a_dequantize_stay_float(self):
+        m = Lite(np.float32)
+        x = m.op("DEQUANTIZE", [m.input(1, 6, 8, 4, dtype=np.int8)], [1, 6, 8, 4])
+        weights = m.constant(np.ones((2, 1, 1, 4)), np.int8, affine=([0.5], [0]))
+        y = m.op("CONV_2D", [x, weights, m.noise(2)], [1, 6, 8, 2], "Conv2D", strideH=1, strideW=1)
+        for each in (y, m.op("LOGISTIC", [x], m.shape(x))):
+            m.op("QUANTIZE", [each], m.shape(each), dtype=np.int8)
+        self.assertNotRegex(self.header(m.bytes(), "--network"), "prepare|integer::")
+        self.assertTrue((self.out / "model/conv_1.bias.npy").is_file())
+
+    def test_quantize_rounds_ties_away_from_zero(self):
+        m = Lite(np.float32)
+        m.op("QUANTIZE", [m.input(1, 6)], [1, 6], affine=([0.5], [3]), dtype=np.int8)
+        self.path.write_bytes(m.bytes())
+        session = onnxruntime.InferenceSession(load(self.path, Given())[0].runnable().SerializeToString())
+        (y,) = session.run(None, {"t0": np.float32([[0.25, -0.25, 1.25, -1.25, 0.24999999, 1e9]])})
+        self.assertEqual(y.tolist(), [[4, 2, 6, 0, 3, 127]])
+
     def test_an_open_size_is_asked_for(self):
         m = model_of(np.float32, BOTH["conv"])
         for tensor in (0, -1):
@@ -147,6 +167,65 @@ class Translation(LiteCase):
         self.assert_fails(m.bytes(), "give --shape t0=1x4xNxN")
         self.assertIn("-> float 1x5x10x10", self.listing(None, "--shape", "t0=1x4x20x30"))
         self.assert_fails(model_of(np.float32, BOTH["reshape"]).bytes(), "fixes the sizes", "--shape", "t0=1x4x2x2")
+
+
+PROGRAM = """
+#include <cstdio>
+#include <cstdlib>
+#include "model.hpp"
+
+void* operator new(std::size_t) { std::abort(); }
+
+model::network net;
+kiln::static_tensor<model::network::src> src;
+%(tensors)s
+alignas(64) std::byte scratch[kiln::scratch_bytes<model::network, kiln::pass::forward>()];
+
+int main() {
+  while (std::fread(src.data(), sizeof src[0], model::network::src::size(), stdin) > 0) {
+    if (!net.forward({.src = src, %(arguments)s, .scratch = scratch}).ok()) return 1;
+    %(writes)s
+  }
+}
+"""
+
+
+class Networks(LiteCase):
+    def assert_equal_to_micro(self, m, tolerance):
+        """From a header that needs no file, heap or exception. Tensors cross as TFLite's own bytes."""
+        self.export(m.bytes(), "--network", "--weights", "inline")
+        names = [f"dst{index}" for index in range(len(m.outputs()))] if len(m.outputs()) > 1 else ["dst"]
+        parts = {
+            "tensors": "\n".join(f"kiln::static_tensor<model::network::{name}> {name};" for name in names),
+            "arguments": ", ".join(f".{name} = {name}" for name in names),
+            "writes": "".join(
+                f"std::fwrite({n}.data(), sizeof {n}[0], model::network::{n}::size(), stdout);" for n in names
+            ),
+        }
+        (self.out / "main.cpp").write_text(PROGRAM % parts)
+        program = self.compile(self.out / "main.cpp", "-fno-exceptions")
+        trials = list(run_micro(m.bytes(), 20))
+        given = b"".join(x.tobytes() for x, _ in trials)
+        written = io.BytesIO(subprocess.run([program], input=given, capture_output=True, check=True).stdout)
+        for _, outputs in trials:
+            for name, expected in zip(names, outputs, strict=True):
+                actual = np.frombuffer(written.read(expected.nbytes), expected.dtype).reshape(expected.shape)
+                np.testing.assert_allclose(1.0 * actual, expected, tolerance, tolerance, err_msg=name)
+
+    def test_int8_has_micros_bits(self):
+        layers = "conv", "dilated", "depthwise", "deconv", "deconv_odd", "deconv_valid", "max_pool", "avg_pool"
+        others = [add for name, add in BOTH.items() if name not in layers]
+        self.assert_equal_to_micro(model_of(np.int8, *share([BOTH[name] for name in layers], 2), *others), 0)
+
+    def test_float(self):
+        self.assert_equal_to_micro(model_of(np.float32, *share([*BOTH.values(), *FLOAT.values()], 4)), 1e-5)
+
+    def test_layers_load_and_prepare(self):
+        m = model_of(np.int8, lambda m, x: m.dense(x, 3))
+        for options in (["--weights", "inline"], [], ["--network"]) if ALL else ([],):
+            self.export(m.bytes(), "--check", *options)
+            result = self.run_check(self.compile(self.out / "model_check.cpp"))
+            self.assertEqual(result.returncode, 0, result.stdout)
 
 
 class Refusals(LiteCase):
@@ -158,6 +237,7 @@ class Refusals(LiteCase):
         listing = self.listing(m.bytes())
         self.assertRegex(listing, r"skipped tflite.L2_POOL_2D '1': kiln has no such operator\nconv_3: int8 1x4x6x8")
         self.assertIn("1 tflite.MUL of int8, 1 tflite.RELU that changes the scale of int8", listing)
+        self.assert_fails(None, "cannot run 3 .*MUL of int8 '0'.*L2_POOL_2D '1'.*RELU", "--network")
 
     def test_a_nearest_resize_that_float_rounds_otherwise_is_refused(self):
         m = Lite(np.float32)
@@ -192,7 +272,7 @@ class Refusals(LiteCase):
             changed[place] = r.choice((r.randrange(256), r.randrange(18), changed[place] ^ 1))
             self.out = self.folder / f"out{trial}"
             with self.subTest(seed=SEED, trial=trial):
-                code, _, errors = self.run_on(bytes(changed), "-o", self.out)
+                code, _, errors = self.run_on(bytes(changed), "-o", self.out, *["--network"] * r.randint(0, 1))
                 self.assertEqual((errors.count("\n"), self.out.exists()), (code, code == 0))
 
 

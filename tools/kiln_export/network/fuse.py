@@ -28,6 +28,8 @@ def optimize(network: Network) -> None:
 
 def _sink_transposes(step: Step) -> list[Step] | None:
     """Moves a transpose past arithmetic or a softmax, towards the one that undoes it."""
+    if not isinstance(step, Map | Concat | Reduction):
+        return None
     variables = [tensor for tensor in step.inputs if tensor.values is None]
     earlier = [tensor.producer for tensor in variables if isinstance(tensor.producer, Transpose)]
     if not earlier or len(earlier) < len(variables) or any(each.order != earlier[0].order for each in earlier):
@@ -47,13 +49,11 @@ def _sink_transposes(step: Step) -> list[Step] | None:
         moved = Map.of(substituted(step.expression, before), result, step.nodes, step.affine)
     elif isinstance(step, Concat):
         moved = Concat(list(map(before, step.inputs)), result, step.nodes, order[step.axis])
-    elif isinstance(step, Reduction):
+    else:
         axes = tuple(sorted(order[axis] for axis in step.axes))
         if step.name in ("instance_norm", "group_norm"):
             return None
         moved = replace(step, inputs=list(map(before, step.inputs)), output=result, axes=axes)
-    else:
-        return None
     return [moved, Transpose([result], step.output, earlier[0].nodes, order)]
 
 
