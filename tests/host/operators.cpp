@@ -90,13 +90,14 @@ void normalization() {
   for (const bool nan : {false, true}) {
     const double bad = test::not_finite(nan);
     test::record("bad epsilon", 0, norm::forward_training({.src = x, .dst = y, .epsilon = bad}).ok());
+    test::record("bad momentum", 0, norm::forward_training({.src = x, .dst = y, .momentum = bad}).ok());
     test::record("bad scale", 0, kiln::quantize(x, bytes, {.scale = static_cast<float>(bad)}).ok());
   }
 }
 
 }  // namespace
 
-#if defined(__FAST_MATH__)
+#if __FINITE_MATH_ONLY__
 void test::run_with_fast_math() {
 #else
 void test::run_plain() {

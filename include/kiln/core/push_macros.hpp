@@ -18,16 +18,16 @@
 #define KILN_DETAIL_FOREIGN_MACROS(_) \
   _(min) _(max) _(near) _(far) _(small) _(hyper) _(pascal) _(interface) _(IN) _(OUT) _(Size) _(Yield) _(slots) \
   _(signals) _(emit) _(foreach) _(forever) _(abs) _(round) _(constrain) _(sq) _(bit) _(bit_is_set) _(word) _(byte) \
-  _(radians) _(degrees) _(input) _(output) _(PI) _(A0) _(A1) _(A2) _(B0) _(B1) _(M0) _(M1) _(MR) _(NR) _(T0) _(T1) \
-  _(T2) _(A) _(B) _(C) _(D) _(E) _(F) _(G) _(H) _(I) _(J) _(K) _(L) _(M) _(N) _(O) _(P) _(Q) _(R) _(S) _(T) _(U) _(V) \
-  _(W) _(X) _(Y) _(Z) _(real) _(integer) _(index) _(pi) _(complex) _(sqrt) _(exp) _(log) _(log1p) _(log2) _(pow) \
-  _(sin) _(cos) _(tanh) _(erf) _(floor) _(ceil) _(trunc) _(fma) _(hypot) _(isnan) _(isinf) _(vector) _(pixel) \
-  _(direct) _(border) _(box) _(clear) _(erase) _(move) _(refresh) _(scroll) _(timeout) _(lines) _(columns) _(tab) \
-  _(bell) _(None) _(Bool) _(Status) _(True) _(False) _(Success) _(Always) _(Above) _(Below) _(Opposite) _(Complex) \
-  _(Mask) _(Window) _(check) _(verify) _(require) _(ensure) _(nil) _(likely) _(unlikely) _(noinline) _(always_inline) \
-  _(clamp) _(swap) _(round_up) _(round_down) _(current) _(barrier) _(bytes) _(flags) _(accept) _(bind) _(close) \
-  _(connect) _(read) _(write) _(select) _(send) _(length) _(error) _(warning) _(match) _(eval) _(apply) _(visit) \
-  _(ref) _(form) _(seed) _(sign) _(Copy) _(Move) _(Zero)
+  _(radians) _(degrees) _(input) _(output) _(PI) _(A0) _(A1) _(A2) _(B0) _(B1) _(M0) _(M1) _(M2) _(M3) _(MR) _(NR) \
+  _(T0) _(T1) _(T2) _(A) _(B) _(C) _(D) _(E) _(F) _(G) _(H) _(I) _(J) _(K) _(L) _(M) _(N) _(O) _(P) _(Q) _(R) _(S) \
+  _(T) _(U) _(V) _(W) _(X) _(Y) _(Z) _(real) _(integer) _(index) _(pi) _(complex) _(sqrt) _(exp) _(log) _(log1p) \
+  _(log2) _(pow) _(sin) _(cos) _(tanh) _(erf) _(floor) _(ceil) _(trunc) _(fma) _(hypot) _(isnan) _(isinf) _(vector) \
+  _(pixel) _(direct) _(border) _(box) _(clear) _(erase) _(move) _(refresh) _(scroll) _(timeout) _(lines) _(columns) \
+  _(tab) _(bell) _(None) _(Bool) _(Status) _(True) _(False) _(Success) _(Always) _(Above) _(Below) _(Opposite) \
+  _(Complex) _(Mask) _(Window) _(check) _(verify) _(require) _(ensure) _(nil) _(likely) _(unlikely) _(noinline) \
+  _(always_inline) _(fallthrough) _(noreturn) _(clamp) _(swap) _(round_up) _(round_down) _(current) _(barrier) \
+  _(bytes) _(flags) _(accept) _(bind) _(close) _(connect) _(read) _(write) _(select) _(send) _(length) _(error) \
+  _(warning) _(match) _(eval) _(apply) _(visit) _(ref) _(form) _(seed) _(sign) _(Copy) _(Move) _(Zero)
 // clang-format on
 
 #define KILN_DETAIL_PUSH_MACRO(name) KILN_DETAIL_PRAGMA(push_macro(#name))
@@ -76,6 +76,8 @@ KILN_DETAIL_FOREIGN_MACROS(KILN_DETAIL_PUSH_MACRO)
 #undef B1
 #undef M0
 #undef M1
+#undef M2
+#undef M3
 #undef MR
 #undef NR
 #undef T0
@@ -178,6 +180,8 @@ KILN_DETAIL_FOREIGN_MACROS(KILN_DETAIL_PUSH_MACRO)
 #undef unlikely
 #undef noinline
 #undef always_inline
+#undef fallthrough
+#undef noreturn
 #undef clamp
 #undef swap
 #undef round_up
