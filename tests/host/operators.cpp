@@ -95,6 +95,33 @@ void normalization() {
   }
 }
 
+template <kiln::activation... Activation>
+void activations(const tensor<spec<float, channels_first, 1, 1, 203>>& x) {
+  auto y = x;
+  ((check(kiln::activate<Activation>(x, y)), record("activation", 2e-5, y)), ...);
+}
+
+void functions() {
+  using row = spec<float, channels_first, 1, 1, 203>;
+  activations<kiln::elu(), kiln::gelu, kiln::gelu_tanh, kiln::silu, kiln::sigmoid, kiln::tanh, kiln::softplus>(
+      drawn<row>(1024, 0x1p-8F));
+  const auto x = drawn<row>(4096, 0.25F, 1024.25F);
+  tensor<row> y;
+  const auto call = [&](const char* name, double tolerance, auto f) {
+    check(kiln::elementwise(f, x, y));
+    record(name, tolerance, y);
+  };
+  call("sin", 2e-6, [](auto v) { return kiln::sin(v); });
+  call("exp", 2e-6, [](auto v) { return kiln::exp(v * 0x1p-5F); });
+  call("log", 2e-6, [](auto v) { return kiln::log(v); });
+  call("pow", 2e-6, [](auto v) { return kiln::pow(v, 1.5F); });
+  call("floor", 0, [](auto v) { return kiln::floor(v); });
+
+  tensor<row::with_element<std::int8_t>> bytes;
+  check(kiln::add(drawn<row>(30, 0.25F), 0.5F, kiln::as_real(bytes, {.scale = 0.1F})));
+  record("8-bit sum", 0, bytes);
+}
+
 }  // namespace
 
 #if __FINITE_MATH_ONLY__
@@ -106,4 +133,5 @@ void test::run_plain() {
   deconvolutions();
   pools();
   normalization();
+  functions();
 }

@@ -12,6 +12,10 @@
 #pragma GCC diagnostic ignored "-Wconversion"
 #pragma GCC diagnostic ignored "-Wshadow"
 #pragma GCC diagnostic ignored "-Wsign-conversion"
+#if defined(__clang__) && __FINITE_MATH_ONLY__  // kiln names infinity and NaN only for inputs that this flag rules out.
+#pragma GCC diagnostic ignored "-Wunknown-warning-option"
+#pragma GCC diagnostic ignored "-Wnan-infinity-disabled"
+#endif
 
 // A macro cannot hold an #undef, so each name stands here and again below.
 // clang-format off
