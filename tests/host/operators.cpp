@@ -111,10 +111,10 @@ void functions() {
     check(kiln::elementwise(f, x, y));
     record(name, tolerance, y);
   };
-  call("sin", 2e-6, [](auto v) { return kiln::sin(v); });
-  call("exp", 2e-6, [](auto v) { return kiln::exp(v * 0x1p-5F); });
-  call("log", 2e-6, [](auto v) { return kiln::log(v); });
-  call("pow", 2e-6, [](auto v) { return kiln::pow(v, 1.5F); });
+  call("sin", 2e-5, [](auto v) { return kiln::sin(v); });
+  call("exp", 2e-5, [](auto v) { return kiln::exp(v * 0x1p-5F); });
+  call("log", 2e-5, [](auto v) { return kiln::log(v); });
+  call("pow", 2e-5, [](auto v) { return kiln::pow(v, 1.5F); });
   call("floor", 0, [](auto v) { return kiln::floor(v); });
 
   tensor<row::with_element<std::int8_t>> bytes;

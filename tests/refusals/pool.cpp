@@ -69,3 +69,16 @@ const auto refused = use<kiln::max_pool<spec<float, channels_first, 1, 0, 8>, po
 #if REFUSAL == 16  // expect: kiln: scratch_bytes names a pass
 const auto refused = kiln::scratch_bytes<kiln::avg_pool<Image, pool_config{.kernel = 2}>, kiln::pass::grad_grad>();
 #endif
+#if REFUSAL == 17  // expect: kiln: an argument has another spec than the operator needs
+using Max = kiln::max_pool<Image, pool_config{.kernel = 2}>;
+kiln::tensor<Image::with_layout<kiln::channels_last>> x;
+kiln::tensor<Max::dst> y;
+const auto refused = Max::forward({.src = x, .dst = y});
+#endif
+#if REFUSAL == 18  // expect: kiln: these packed weights, or this workspace, belong to another operator
+using Max = kiln::max_pool<Image, pool_config{.kernel = 2}>;
+kiln::tensor<Image> x;
+kiln::tensor<Max::dst> y;
+kiln::tensor<kiln::max_pool<Image, pool_config{.kernel = 4}>::workspace> winners;
+const auto refused = Max::forward({.src = x, .dst = y, .workspace = winners});
+#endif

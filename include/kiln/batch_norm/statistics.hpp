@@ -132,7 +132,7 @@ class statistics {
       const wide variance = concealed_value(zoomed.variance * concealed_value(out * out));
       const wide pivot = load_wide(tables_.of(centre) + c, n);
       const wide mean = concealed_value(pivot + offset);
-      const wide high = concealed_value(convert_lanes<double>(convert_lanes<real>(mean)));
+      const wide high = convert_lanes<double>(concealed_value(convert_lanes<real>(mean)));
       const wide low = concealed_value(concealed_value(pivot - high) + offset);
       const wide inverse = inverse_root(zoomed.variance + all(given_.epsilon) * concealed_value(in * in)) * in;
       wide factor = concealed_value(inverse) * load_or(given_.scale, 1, c, n);

@@ -13,17 +13,6 @@ template <class From, class View>
 concept of_another_spec = tensor_like<From> && !std::is_same_v<spec_of<From>, spec_of<View>> &&
                           opaque<spec_of<From>> == opaque<spec_of<View>>;
 
-/// Refuses by name, where the compiler would list every overload. The views themselves cannot do this, since programs
-/// overload their own functions on them.
-template <class Given, class Needed>
-struct spec_check {
-  static_assert(
-      opaque<Needed> || std::is_same_v<Given, Needed>,
-      "kiln: an argument has another spec than the operator needs. kiln::reorder copies between layouts and types");
-  static_assert(!opaque<Needed> || std::is_same_v<Given, Needed>,
-                "kiln: these packed weights, or this workspace, belong to another operator");
-};
-
 template <class View>
 KILN_DETAIL_INLINE constexpr View null_view() {
   if constexpr (is_dynamic<spec_of<View>>) {
@@ -40,9 +29,18 @@ struct required_view : View {
       From&& from)  // NOLINT(*-forwarding-reference-overload)
       : View(static_cast<From&&>(from)) {}
 
+  /// Refuses by name, where the compiler would list every overload. The views themselves cannot do this, since programs
+  /// overload their own functions on them.
   template <of_another_spec<View> From>
   required_view(const From& /*from*/) : View(null_view<View>()) {
-    static_assert(sizeof(spec_check<spec_of<From>, spec_of<View>>) > 0);
+    if constexpr (opaque<spec_of<View>>) {
+      static_assert(std::is_same_v<spec_of<From>, spec_of<View>>,
+                    "kiln: these packed weights, or this workspace, belong to another operator");
+    } else {
+      static_assert(std::is_same_v<spec_of<From>, spec_of<View>>,
+                    "kiln: an argument has another spec than the operator needs. "
+                    "kiln::reorder copies between layouts and types");
+    }
   }
 };
 
