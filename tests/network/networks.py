@@ -3,6 +3,7 @@
 KILN_EXPORT_ALL=1 draws ten times as many graphs, and compiles more of them.
 """
 
+import subprocess
 import sys
 from pathlib import Path
 
@@ -56,3 +57,30 @@ class NetworkCase(ExportCase):
     def assert_close(self, actual, expected):
         self.assertEqual(actual.shape, expected.shape)
         np.testing.assert_allclose(actual, expected, rtol=0, atol=1e-4 * np.abs(expected).max(), equal_nan=False)
+
+    def checked(self, model, *options, expected=()):
+        """Builds the check program. `expected` take the place of ONNX Runtime's outputs."""
+        self.export(model, "--check", *options)
+        for i, values in enumerate(expected):
+            path = self.out / "model" / f"check.dst{i if len(expected) > 1 else ''}.npy"
+            np.save(path, np.reshape(values, np.load(path).shape).astype(np.float32))
+        return self.compile(self.out / "model_check.cpp")
+
+    def assert_passes(self, program):
+        result = self.run_check(program)
+        self.assertEqual(result.returncode, 0, result.stdout + result.stderr)
+        self.assertRegex(result.stdout.splitlines()[-1], "^Passed")
+        return result.stdout
+
+    def driver(self, name, *flags):
+        """Compiles one of this folder's programs against the exported header."""
+        source = self.out / f"{name}.cpp"
+        source.write_bytes(Path(__file__).with_name(f"{name}.cpp.in").read_bytes())
+        return self.compile(source, "-pthread", f"-I{ROOT / 'tests'}", *flags)
+
+    def piped(self, program, x, *arguments):
+        """The floats that a driver writes for those that it reads."""
+        command = [program, self.out / "model", *map(str, arguments)]
+        result = subprocess.run(command, input=x.tobytes(), capture_output=True, check=False)
+        self.assertEqual(result.returncode, 0, result.stderr)
+        return np.frombuffer(result.stdout, np.float32)

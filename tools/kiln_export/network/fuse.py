@@ -12,7 +12,7 @@ from . import recognize
 from .arithmetic import Call, Dequantized, Map, call_of, operands, parts, per_channel, substituted
 from .graph import Network, Step, Tensor, constant
 from .reader import LARGEST_RANK, inverse
-from .steps import Concat, Convolution, Pad, Reduction, Reshape, Slice, Transpose, View
+from .steps import Concat, Convolution, Norm, Pad, Reduction, Reshape, Slice, Transpose, View
 
 # Of one pass. More operands than this no longer fit the registers, or the prefetcher's streams.
 _MOST_OPERANDS = 8
@@ -28,11 +28,11 @@ def optimize(network: Network) -> None:
 
 def _sink_transposes(step: Step) -> list[Step] | None:
     """Moves a transpose past arithmetic or a softmax, towards the one that undoes it."""
-    if not isinstance(step, Map | Concat | Reduction):
-        return None
     variables = [tensor for tensor in step.inputs if tensor.values is None]
     earlier = [tensor.producer for tensor in variables if isinstance(tensor.producer, Transpose)]
     if not earlier or len(earlier) < len(variables) or any(each.order != earlier[0].order for each in earlier):
+        return None
+    if not isinstance(step, Map | Concat | Reduction) or (isinstance(step, Norm) and step.name != "layer_norm"):
         return None
     order, sources = earlier[0].order, {each.output: each.inputs[0] for each in earlier}
     result = step.output.like(step.output.dims[axis] for axis in inverse(order))
@@ -51,8 +51,6 @@ def _sink_transposes(step: Step) -> list[Step] | None:
         moved = Concat(list(map(before, step.inputs)), result, step.nodes, order[step.axis])
     else:
         axes = tuple(sorted(order[axis] for axis in step.axes))
-        if step.name in ("instance_norm", "group_norm"):
-            return None
         moved = replace(step, inputs=list(map(before, step.inputs)), output=result, axes=axes)
     return [moved, Transpose([result], step.output, earlier[0].nodes, order)]
 
@@ -68,11 +66,8 @@ def _join_views(step: Step) -> list[Step] | None:
     def source(tensor: Tensor) -> Tensor:
         view = tensor.producer
         moves = isinstance(view, Transpose) and list(view.order) != sorted(view.order)
-        return (
-            view.inputs[0]
-            if type(view) in (Slice, Transpose, Reshape) and view and not moves and view.inputs[0].dims == tensor.dims
-            else tensor
-        )
+        idle = isinstance(view, View) and not moves and view.inputs[0].dims == tensor.dims
+        return view.inputs[0] if view and idle else tensor
 
     if all(source(tensor) is tensor for tensor in step.inputs):
         return None

@@ -1,0 +1,1 @@
+"""Times whole networks against other runtimes. See docs/network_performance.md."""
