@@ -41,6 +41,8 @@ def write_models(names: list[str], build: Path) -> None:
         net, x = make()
         names_in_file = {"input_names": ["x"], "output_names": ["y"]}
         torch.onnx.export(net, (x,), folder / "net.onnx", external_data=False, verbose=False, **names_in_file)
+        # OpenVINO cannot read the circular pad that the newer exporter writes.
+        torch.onnx.export(net, (x,), folder / "older.onnx", dynamo=False, **names_in_file)
         subprocess.run([pnnx, "net.onnx", "fp16=0"], cwd=folder, capture_output=True, check=True)
         np.save(folder / "x.npy", x.numpy())
         np.save(folder / "y.npy", net.double()(x.double()).float().detach().numpy())

@@ -40,7 +40,7 @@ def onnxruntime(ort: Any, folder: Path, x: Any, threads: int) -> Run:
 def openvino(ov: Any, folder: Path, x: Any, threads: int) -> Run:
     settings = {"INFERENCE_PRECISION_HINT": "f32", "PERFORMANCE_HINT": "LATENCY", "INFERENCE_NUM_THREADS": threads}
     settings["ENABLE_HYPER_THREADING"] = True  # So that it uses as many threads as the others.
-    request = ov.Core().compile_model(str(folder / "net.onnx"), "CPU", settings).create_infer_request()
+    request = ov.Core().compile_model(str(folder / "older.onnx"), "CPU", settings).create_infer_request()
     # Its own clock leaves out its Python wrapper, which takes as long as a small network.
     return lambda: (request.infer(x, share_inputs=True, share_outputs=True)[0], request.latency / 1e3)
 

@@ -1,4 +1,4 @@
-# The program needs a voice, so speak.py configures it. The test makes up a small one.
+# The program needs a voice, so speak.py configures it.
 set(KILN_VOCODER_VOICE "" CACHE PATH "The folder of the voice.hpp that examples/vocoder/speak.py exported")
 set(KILN_VOCODER_SAMPLE_RATE 22050 CACHE STRING "The voice's samples a second")
 
@@ -12,6 +12,6 @@ endif()
 if(KILN_FULL_TESTS)
   add_executable(vocoder_test vocoder_test.cpp)
   target_link_libraries(vocoder_test PRIVATE kiln_test_support)
-  target_compile_options(vocoder_test PRIVATE -O0) # It tests the delays, not the kernels.
+  target_compile_options(vocoder_test PRIVATE -O0)
   add_test(NAME example.vocoder COMMAND vocoder_test)
 endif()

@@ -22,12 +22,8 @@ VOICE = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
 # "This voice comes from a vocoder that runs on kiln, one small piece at a time."
 PHONEMES = "ðɪs vˈɔɪs kˈʌmz fɹɒm ɐ vˈəʊkəʊdə ðæt ɹˈʌnz ɒn kˈɪln, wˈʌn smˈɔːl pˈiːs æt ɐ tˈaɪm."  # noqa: RUF001
 TOLERANCE = 1e-3
-# The input of each part of the vocoder, as one chunk. The first is the latents.
-CHUNKS = {
-    "/dec/conv_pre/Conv": "1x192x24",
-    "/dec/ups.1/ConvTranspose": "1x128x24",
-    "/dec/ups.2/ConvTranspose": "1x64x48",
-}
+FIRST_NODE = "/dec/conv_pre/Conv"  # Of the vocoder.
+CHUNK = "1x192x8"
 
 
 class SpeakError(Exception):
@@ -49,10 +45,10 @@ class Voice:
         except Exception as error:
             raise SpeakError(f"{path} or its .json is damaged, or is not a Piper voice") from error
         self.nodes = [node for node in self.model.graph.node if node.name.startswith("/dec/")]
-        self.inputs = {node.name: node.input[0] for node in self.nodes if node.op_type.startswith("Conv")}
-        if len(self.inputs) != 23 or CHUNKS.keys() - self.inputs.keys() or len(self.model.graph.input) != 3:
-            raise SpeakError(f"{path} is not a Piper voice of medium quality with one speaker")
-        self.latents: str = self.inputs[next(iter(CHUNKS))]
+        first = [node for node in self.nodes if node.name == FIRST_NODE]
+        if not first or len(self.model.graph.input) != 3:
+            raise SpeakError(f"{path} is not a Piper voice with one speaker")
+        self.latents: str = first[0].input[0]
 
     def speak(self, phonemes: str) -> tuple[np.ndarray, np.ndarray]:
         """Runs the whole model, and returns the vocoder's input and output."""
@@ -102,11 +98,10 @@ def run(*command: str | Path) -> str:
 
 
 def build(voice: Voice, folder: Path) -> None:
-    """Exports the layers for chunks, and builds the program on them."""
+    """Exports the model from the latents on as a stream, and builds the program on it."""
     header = folder / "export" / "voice.hpp"
-    shapes = [f"--shape={voice.inputs[node]}={shape}" for node, shape in CHUNKS.items()]
-    options = "--select=/dec/*", "--layout=channels_last", "--name=voice", f"--output={header.parent}"
-    run(ROOT / "scripts/export", voice.path.absolute(), *shapes, *options)
+    options = f"--shape={voice.latents}={CHUNK}", "--layout=channels_last", "--name=voice", f"--output={header.parent}"
+    run(ROOT / "scripts/export", voice.path.absolute(), "--stream", *options)
     run("cmake", f"-DKILN_VOCODER_VOICE={header.parent}", f"-DKILN_VOCODER_SAMPLE_RATE={voice.sample_rate}", folder)
     print("Building the vocoder. The first time takes about a minute.", file=sys.stderr)
     if subprocess.run(["cmake", "--build", folder, "--target", "vocoder"], stdout=sys.stderr, check=False).returncode:
