@@ -54,7 +54,9 @@ def compile_network(folder: Path) -> None:
     subprocess.run(export, cwd=ROOT / "tools", stdout=subprocess.DEVNULL, check=True)
     source = shutil.copy(HERE / "kiln.cpp.in", folder / "kiln.cpp")
     flags = ["-std=c++20", "-O2", "-march=native", "-s", "-pthread", *shlex.split(os.environ.get("CXXFLAGS", ""))]
-    subprocess.run([os.environ.get("CXX", "c++"), *flags, f"-I{ROOT / 'include'}", source, "-o", folder / "kiln"], check=True)
+    subprocess.run(
+        [os.environ.get("CXX", "c++"), *flags, f"-I{ROOT / 'include'}", source, "-o", folder / "kiln"], check=True
+    )
 
 
 def measure(side: str, folder: Path, threads: int, seconds: float) -> Figures | None:
@@ -85,7 +87,11 @@ def report(results: dict[str, dict[str, Figures | None]]) -> None:
     print(f"| Geometric mean |{' |' * len(sides)} {np.exp(np.mean(np.log(ratios))):.2f} |\n")
 
     print(f"| Median (least to most) | {' | '.join(SIDES[side] for side in sides)} |\n|---|" + "--:|" * len(sides))
-    for key, title, unit in (("start", "Start-up, ms", 1e-3), ("memory", "Peak memory, MB", 1e6), ("binary", "Code, MB", 1e6)):
+    for key, title, unit in (
+        ("start", "Start-up, ms", 1e-3),
+        ("memory", "Peak memory, MB", 1e6),
+        ("binary", "Code, MB", 1e6),
+    ):
         columns = [[each[key] / unit for row in results.values() if (each := row[side])] or [np.nan] for side in sides]
         spans = (f"{statistics.median(each):.3g} ({min(each):.3g} to {max(each):.3g})" for each in columns)
         print(f"| {title} | {' | '.join(spans)} |")

@@ -14,7 +14,9 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 
-def conv_bn_relu(c_in: int, c_out: int, kernel: int = 3, stride: int = 1, groups: int = 1, activation: type = nn.ReLU) -> list[nn.Module]:
+def conv_bn_relu(
+    c_in: int, c_out: int, kernel: int = 3, stride: int = 1, groups: int = 1, activation: type = nn.ReLU
+) -> list[nn.Module]:
     conv = nn.Conv2d(c_in, c_out, kernel, stride, kernel // 2, groups=groups, bias=False)
     return [conv, nn.BatchNorm2d(c_out), activation()]
 
@@ -61,9 +63,15 @@ def dcgan(latent: int = 100, width: int = 64) -> nn.Module:
 def dense_gan(latent: int = 64) -> nn.Module:
     """A generator of 28 x 28 pictures that starts with a dense layer and a reshape."""
     return nn.Sequential(
-        nn.Linear(latent, 64 * 7 * 7), nn.BatchNorm1d(64 * 7 * 7), nn.LeakyReLU(0.2), nn.Unflatten(1, (64, 7, 7)),
-        nn.ConvTranspose2d(64, 32, 5, 2, 2, 1), nn.BatchNorm2d(32), nn.LeakyReLU(0.2),
-        nn.ConvTranspose2d(32, 1, 5, 2, 2, 1), nn.Tanh(),
+        nn.Linear(latent, 64 * 7 * 7),
+        nn.BatchNorm1d(64 * 7 * 7),
+        nn.LeakyReLU(0.2),
+        nn.Unflatten(1, (64, 7, 7)),
+        nn.ConvTranspose2d(64, 32, 5, 2, 2, 1),
+        nn.BatchNorm2d(32),
+        nn.LeakyReLU(0.2),
+        nn.ConvTranspose2d(32, 1, 5, 2, 2, 1),
+        nn.Tanh(),
     )
 
 
@@ -95,7 +103,9 @@ class Residual(nn.Sequential):
         return x + super().forward(x)
 
 
-def codec_decoder(activation: Callable[[int], nn.Module], latent: int = 64, width: int = 256, strides: tuple[int, ...] = (8, 5, 4, 2)) -> nn.Module:
+def codec_decoder(
+    activation: Callable[[int], nn.Module], latent: int = 64, width: int = 256, strides: tuple[int, ...] = (8, 5, 4, 2)
+) -> nn.Module:
     """A causal decoder in the style of SEANet, 320 samples a frame. `activation` takes a number of channels."""
     layers = [CausalConv(latent, width, 7)]
     for stride in strides:
@@ -119,8 +129,12 @@ def fsrcnn(scale: int = 3, wide: int = 56, narrow: int = 12, depth: int = 4) -> 
 
 def espcn(scale: int = 3) -> nn.Module:
     return nn.Sequential(
-        nn.Conv2d(1, 64, 5, padding=2), nn.Tanh(), nn.Conv2d(64, 32, 3, padding=1), nn.Tanh(),
-        nn.Conv2d(32, scale * scale, 3, padding=1), nn.PixelShuffle(scale),
+        nn.Conv2d(1, 64, 5, padding=2),
+        nn.Tanh(),
+        nn.Conv2d(64, 32, 3, padding=1),
+        nn.Tanh(),
+        nn.Conv2d(32, scale * scale, 3, padding=1),
+        nn.PixelShuffle(scale),
     )
 
 
@@ -147,7 +161,9 @@ class StridedUNet(nn.Module):
 
 class SqueezeExcite(nn.Sequential):
     def __init__(self, c: int) -> None:
-        super().__init__(nn.AdaptiveAvgPool2d(1), nn.Conv2d(c, c // 4, 1), nn.ReLU(), nn.Conv2d(c // 4, c, 1), nn.Hardsigmoid())
+        super().__init__(
+            nn.AdaptiveAvgPool2d(1), nn.Conv2d(c, c // 4, 1), nn.ReLU(), nn.Conv2d(c // 4, c, 1), nn.Hardsigmoid()
+        )
 
     def forward(self, x: Tensor) -> Tensor:
         return x * super().forward(x)
@@ -163,16 +179,25 @@ def mobile_segmenter(classes: int = 4) -> nn.Module:
         return (Residual if stride == 1 and c_in == c_out else nn.Sequential)(*layers)
 
     return nn.Sequential(
-        *conv_bn_relu(3, 16, 3, 2, activation=nn.Hardswish), block(16, 24, 2), block(24, 24, 1),
-        nn.Upsample(scale_factor=2, mode="bilinear"), nn.ConvTranspose2d(24, classes, 2, 2), nn.Softmax(1),
+        *conv_bn_relu(3, 16, 3, 2, activation=nn.Hardswish),
+        block(16, 24, 2),
+        block(24, 24, 1),
+        nn.Upsample(scale_factor=2, mode="bilinear"),
+        nn.ConvTranspose2d(24, classes, 2, 2),
+        nn.Softmax(1),
     )
 
 
 def volume_surrogate(width: int = 8) -> nn.Module:
     """A solver's 3D correction: a periodic domain, an average pool, GELU and a residual."""
     return Residual(
-        nn.Conv3d(4, width, 3, padding=1, padding_mode="circular"), nn.BatchNorm3d(width), nn.GELU(), nn.AvgPool3d(2),
-        nn.Conv3d(width, 2 * width, 3, padding=1, padding_mode="circular"), nn.GELU(), nn.ConvTranspose3d(2 * width, 4, 2, 2),
+        nn.Conv3d(4, width, 3, padding=1, padding_mode="circular"),
+        nn.BatchNorm3d(width),
+        nn.GELU(),
+        nn.AvgPool3d(2),
+        nn.Conv3d(width, 2 * width, 3, padding=1, padding_mode="circular"),
+        nn.GELU(),
+        nn.ConvTranspose3d(2 * width, 4, 2, 2),
     )
 
 

@@ -40,7 +40,8 @@ double synthesize(Stream& stream, std::istream& latents, wav_writer& wav) {
     if (latents.bad()) throw std::runtime_error("cannot read the latents");
     if (latents.gcount() % frame_bytes != 0) throw std::runtime_error("the latents end inside a frame");
     const kiln::index_t frames = latents.gcount() / frame_bytes;
-    run(std::span(y).first(y.size() / chunk * frames), [&] { return stream.push({.src = x, .dst = y, .frames = frames}); });
+    run(std::span(y).first(y.size() / chunk * frames),
+        [&] { return stream.push({.src = x, .dst = y, .frames = frames}); });
   }
   run(tail, [&] { return stream.flush({.dst = tail}); });
   wav.finish();

@@ -62,7 +62,8 @@ TEST_CASE("the WAV file holds the samples, and outlives a run that fails") {
     std::filesystem::remove(path);
     REQUIRE(bytes.size() == 44 + 2 * count);
     for (std::size_t i = 0; i < count; ++i) {
-      CHECK(static_cast<unsigned char>(bytes[44 + 2 * i]) + 256 * static_cast<signed char>(bytes[45 + 2 * i]) == samples[i]);
+      CHECK(static_cast<unsigned char>(bytes[44 + 2 * i]) + 256 * static_cast<signed char>(bytes[45 + 2 * i]) ==
+            samples[i]);
     }
     using namespace std::string_literals;
     const auto header = "RIFF\x30\0\0\0WAVEfmt \x10\0\0\0\1\0\1\0\x40\x1f\0\0\x80\x3e\0\0\2\0\x10\0data\x0c\0\0\0"s;

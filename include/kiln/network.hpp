@@ -5,6 +5,7 @@
 
 #include <kiln/network/arena.hpp>
 #include <kiln/network/delay_line.hpp>
+#include <kiln/network/tiled.hpp>
 #include <kiln/network/tiles.hpp>
 
 #include <kiln/core/pop_macros.hpp>

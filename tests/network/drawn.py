@@ -90,13 +90,21 @@ class Drawer(Builder):
         before, after = self.each(0, 1), self.each(0, 1)
         if np.any(x.sizes < kernel):
             return None
-        given = {"kernel_shape": kernel.tolist(), "strides": stride.tolist(), "pads": [*before.tolist(), *after.tolist()]}
+        given = {
+            "kernel_shape": kernel.tolist(),
+            "strides": stride.tolist(),
+            "pads": [*before.tolist(), *after.tolist()],
+        }
         average = self.chance(0.5)
-        name = self.node("AveragePool" if average else "MaxPool", x.name, **given, **{"count_include_pad": 1} if average else {})
+        name = self.node(
+            "AveragePool" if average else "MaxPool", x.name, **given, **{"count_include_pad": 1} if average else {}
+        )
         return x.but(name, sizes=(x.sizes + before + after - kernel) // stride + 1)
 
     def activation(self, x):
-        kind = self.pick("Relu LeakyRelu Elu Sigmoid Tanh HardSigmoid HardSwish Softplus Gelu Abs Selu Mish".split() + [None] * 8)
+        kind = self.pick(
+            "Relu LeakyRelu Elu Sigmoid Tanh HardSigmoid HardSwish Softplus Gelu Abs Selu Mish".split() + [None] * 8
+        )
         if kind:
             return x.but(self.node(kind, x.name))
         number = lambda value: self.constant(value, np.float32)  # noqa: E731
@@ -137,7 +145,10 @@ class Drawer(Builder):
         if np.any(x.sizes % stride):
             return None
         given = {"strides": [stride] * self.rank, "pads": spatial * 2}
-        weights = [self.constant(self.random.standard_normal((8, x.channels, *[stride + 2] * self.rank)) / 8, np.float32) for _ in "ab"]
+        weights = [
+            self.constant(self.random.standard_normal((8, x.channels, *[stride + 2] * self.rank)) / 8, np.float32)
+            for _ in "ab"
+        ]
         inner = self.node("Relu", self.node("Conv", x.name, weights[0], self.normal(8), **given))
         return x.but(self.node("Add", x.name, self.node("ConvTranspose", inner, weights[1], **given)))
 
@@ -164,14 +175,19 @@ class Drawer(Builder):
     def resize(self, x):
         scales = self.each(1, 2) if self.local else self.random.choice([0.5, 1.5, 2], self.rank)
         modes = ["half_pixel", "asymmetric"] + ["align_corners"] * (not self.local and all(scales == 2))
-        given = {"coordinate_transformation_mode": self.pick(modes), "nearest_mode": self.pick(["floor", "ceil", "round_prefer_floor"])}
+        given = {
+            "coordinate_transformation_mode": self.pick(modes),
+            "nearest_mode": self.pick(["floor", "ceil", "round_prefer_floor"]),
+        }
         sizes = (x.sizes * scales).astype(int)
         if np.all(sizes == x.sizes):  # ONNX Runtime then ignores the scales.
             return None
         mode = self.pick(["nearest", "linear"])
         if mode == "nearest" and np.any(scales == 1.5):  # Ties depend on the rounding of a third.
             given |= {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "round_prefer_floor"}
-        return x.but(self.node("Resize", x.name, "", self.constant([1, 1, *scales], np.float32), mode=mode, **given), sizes=sizes)
+        return x.but(
+            self.node("Resize", x.name, "", self.constant([1, 1, *scales], np.float32), mode=mode, **given), sizes=sizes
+        )
 
     def channels_last(self, x):
         """As in ConvNeXt: a norm and a dense layer on the last axis, between two transposes."""
@@ -184,7 +200,9 @@ class Drawer(Builder):
         return x.but(self.node("Transpose", y, perm=np.argsort(order).tolist()), channels)
 
     def softmax(self, x):
-        return x.but(self.node(self.pick(["Softmax", "LogSoftmax"]), x.name, axis=1 if self.local else self.pick([1, -1])))
+        return x.but(
+            self.node(self.pick(["Softmax", "LogSoftmax"]), x.name, axis=1 if self.local else self.pick([1, -1]))
+        )
 
     def gate(self, x):
         if self.chance(0.5):

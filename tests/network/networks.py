@@ -51,7 +51,9 @@ class NetworkCase(ExportCase):
         """The steps and their places, as the exporter would write them."""
         model = model.model() if isinstance(model, Builder) else model
         self.path.write_bytes(model.SerializeToString())
-        converter = Converter(*load(self.path, Given(sizes={f"axis{i}": size for i, size in enumerate(shape[2:])})), Options())
+        converter = Converter(
+            *load(self.path, Given(sizes={f"axis{i}": size for i, size in enumerate(shape[2:])})), Options()
+        )
         return network.build(Reader(converter, []), Style("model", layout, inline=False), kind)
 
     def assert_close(self, actual, expected):

@@ -48,7 +48,10 @@ def taps(x, axes, fill):
     x = np.pad(x, [(0, 0), (0, 0), *((a.before, a.after) for a in axes)], constant_values=fill)
     for tap in itertools.product(*(range(a.kernel) for a in axes)):
         each = zip(tap, axes, strict=True)
-        yield tap, x[(..., *(slice(k * a.dilation, (k + 1 - a.kernel) * a.dilation or None, a.stride) for k, a in each))]
+        yield (
+            tap,
+            x[(..., *(slice(k * a.dilation, (k + 1 - a.kernel) * a.dilation or None, a.stride) for k, a in each))],
+        )
 
 
 def convolve(step, x, residual=0):
@@ -148,7 +151,10 @@ class Machine:
                 extend(np.moveaxis(dst, step.axis, 0)[: max(end + step.depth, 0)], 0, end, step.mode, step.value)
             elif not isinstance(step, steps.View | steps.Concat):
                 for src in map(self.__getitem__, step.inputs):
-                    in_place = isinstance(step, arithmetic.Map) and (src.ctypes.data, src.shape) == (dst.ctypes.data, dst.shape)
+                    in_place = isinstance(step, arithmetic.Map) and (src.ctypes.data, src.shape) == (
+                        dst.ctypes.data,
+                        dst.shape,
+                    )
                     assert in_place or not np.shares_memory(src, dst), step
                 with np.errstate(all="ignore"):
                     result = self.result(step, *(self[each].astype(np.float64) for each in step.inputs))
@@ -214,8 +220,13 @@ class Machine:
             self[src][(..., *map(slice, part.shape[2:]))] = part
             self.run(size=part.shape[2:])
             skips = [a.skip * (at > 0) for a, at in zip(plan, origin, strict=True)]
-            starts = [at // a.output.divide * a.output.multiply + k for a, at, k in zip(plan, origin, skips, strict=True)]
-            result, target = self[dst][(..., *(slice(k, None) for k in skips))], y[(..., *(slice(k, None) for k in starts))]
+            starts = [
+                at // a.output.divide * a.output.multiply + k for a, at, k in zip(plan, origin, skips, strict=True)
+            ]
+            result, target = (
+                self[dst][(..., *(slice(k, None) for k in skips))],
+                y[(..., *(slice(k, None) for k in starts))],
+            )
             common = (..., *map(slice, np.minimum(result.shape[2:], target.shape[2:])))
             target[common] = result[common]  # The next tile overwrites what the cut spoils.
         return y

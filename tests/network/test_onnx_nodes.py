@@ -14,7 +14,15 @@ from onnx.backend.test.case import node as onnx_cases
 from kiln_export.network.reader import LOWERINGS  # isort: skip
 
 # tests/export has the layers' own. The casts' cases are of types that kiln lacks, and take seconds to make.
-OPERATORS = set(LOWERINGS) - {"Conv", "ConvTranspose", "BatchNormalization", "MaxPool", "AveragePool", "Cast", "CastLike"}
+OPERATORS = set(LOWERINGS) - {
+    "Conv",
+    "ConvTranspose",
+    "BatchNormalization",
+    "MaxPool",
+    "AveragePool",
+    "Cast",
+    "CastLike",
+}
 # Their further inputs vary too. Those of the others are given as constants.
 VARIADIC = ("Add", "Sub", "Mul", "Div", "Pow", "Sum", "Mean", "Min", "Max", "PRelu", "Concat", "LayerNormalization")
 REFUSALS = (
@@ -30,7 +38,9 @@ def load_cases():
         if module.name.replace("_", "") in names:
             importlib.import_module(f"{onnx_cases.__name__}.{module.name}")
     single = [case for case in onnx_cases._NodeTestCases if len(case.model.graph.node) == 1]
-    plain = [case for case in single if case.model.graph.input and case.model.graph.input[0].type.HasField("tensor_type")]
+    plain = [
+        case for case in single if case.model.graph.input and case.model.graph.input[0].type.HasField("tensor_type")
+    ]
     return [case for case in plain if case.model.graph.node[0].op_type in OPERATORS and "expanded" not in case.name]
 
 
@@ -69,8 +79,12 @@ class NodeTests(NetworkCase):
                 else:
                     self.assertRegex(errors, REFUSALS)
         self.assertGreater(sum(map(len, accepted.values())), 250)
-        newest = [case for opset, cases in accepted.items() for case in cases if case.model.opset_import[0].version >= 13]
-        cases = support.share([case for case in newest if "reduce" not in case.name or case.model.opset_import[0].version >= 18], 10)
+        newest = [
+            case for opset, cases in accepted.items() for case in cases if case.model.opset_import[0].version >= 13
+        ]
+        cases = support.share(
+            [case for case in newest if "reduce" not in case.name or case.model.opset_import[0].version >= 18], 10
+        )
         for start in range(0, len(cases), 40):
             self.assert_right(cases[start : start + 40])
 

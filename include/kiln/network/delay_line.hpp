@@ -15,6 +15,7 @@
 #include <array>
 #include <cstdint>
 #include <kiln/network/border.hpp>
+#include <kiln/network/points.hpp>
 #include <kiln/tensor/reorder.hpp>
 
 namespace kiln {
@@ -87,7 +88,13 @@ status copy_frames(view<From> from, view<To> to, index_t start, index_t count) {
   constexpr detail::placement target = detail::placement_of<To>;
   detail::point extent = target.extent;
   extent.x[axis] = count;
-  detail::reorder_elements<From, To>(from.data(), to.data() + start * target.strides.spatial[axis], extent);
+  extent.c = detail::round_up(extent.c, target.strides.block);  // A last block's unused lanes become zero.
+  auto* const first = to.data() + start * target.strides.spatial[axis];
+  detail::for_each_point<detail::interleaves_channels<To>>(extent, [&](const detail::point& i) {
+    first[detail::offset_of(target.strides, i)] =
+        i.c < To::dims[1] ? from.data()[detail::offset_of(detail::placement_of<From>.strides, i)]
+                          : typename To::element{};
+  });
   return {};
 }
 

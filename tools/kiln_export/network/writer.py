@@ -108,10 +108,9 @@ class Writer:
         fields = {"arguments": "\n".join(views), "described": wrapped(", ".join(described), " " * 8)}
         src, *_, dst = names
         if self.stream:
+            tail = dst.like(with_entry(dst.dims, self.stream.axis, self.stream.tail_frames))
             chunk, outputs, step = src.dims[2], dst.dims[self.stream.axis], self.stream.frame_step
-            specs.append(
-                f"  using tail = {self._outer_spec(dst.like(with_entry(dst.dims, self.stream.axis, self.stream.tail_frames)))};"
-            )
+            specs.append(f"  using tail = {self._outer_spec(tail)};")
             numbers = {"latency": self.stream.latency, "tail_frames": self.stream.tail_frames, "frame_step": step}
             numbers |= {
                 "axis": self.stream.axis,
