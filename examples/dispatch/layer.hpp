@@ -2,7 +2,7 @@
 #pragma once
 
 #include <cstddef>
-#include <kiln/deconv/config.hpp>
+#include <kiln/convolution/front/config.hpp>
 #include <kiln/tensor.hpp>
 
 namespace layer {

@@ -3,7 +3,7 @@
 
 #include <kiln/core/push_macros.hpp>
 
-#include <kiln/deconv/operator.hpp>
-#include <kiln/deconv/stream.hpp>
+#include <kiln/convolution/front/operator.hpp>
+#include <kiln/convolution/stream/operator.hpp>
 
 #include <kiln/core/pop_macros.hpp>

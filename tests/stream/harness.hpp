@@ -1,7 +1,7 @@
 // Feeds a stream any split of an input through guarded buffers, and compares every output with the reference.
 #pragma once
 
-#include <deconv/harness.hpp>
+#include <convolution/harness.hpp>
 #include <kiln/deconv.hpp>
 #include <numeric>
 #include <vector>

@@ -1,0 +1,82 @@
+// The gradient of the bias: the sum of diff_dst over all but its channel.
+#pragma once
+
+#include <kiln/convolution/common/pixel_blocks.hpp>
+#include <kiln/convolution/direct/search.hpp>
+#include <kiln/exec/executor.hpp>
+#include <kiln/exec/scratch.hpp>
+#include <kiln/simd/math.hpp>
+#include <kiln/tensor/copy_box.hpp>
+#include <kiln/tensor/spec.hpp>
+
+namespace kiln::detail::inline KILN_DETAIL_TARGET {
+
+/// A task stages blocks of a slice of the channels as rows, sums each row in `T`, and adds the rows up in double.
+template <class Spec, class T>
+class bias_gradient {
+  static constexpr strides tensor = placement_of<Spec>.strides;
+  static constexpr index_t channels = Spec::dims[1];
+  static constexpr index_t slice = min(channels, 64);
+  static constexpr index_t slices = ceil_div(channels, slice);
+  static constexpr index_t most_shares = ceil_div(least_tasks, slices);
+
+  static constexpr pixel_blocks blocks = [] {
+    point extent = placement_of<Spec>.extent;
+    if (extent.n == dynamic) extent.n = typical_batch;
+    return cut_pixels(extent, slice > 16 ? 256 : 1024);
+  }();
+  static constexpr point block = blocks.block;
+  static constexpr strides rows{.sample = block.x[0] * block.x[1] * block.x[2],
+                                .channel = round_up(pixel_blocks::pixels(block), 32) + 16,
+                                .spatial = {block.x[1] * block.x[2], block.x[2], 1}};
+
+ public:
+  static constexpr scratch_need need{most_shares * channels * index_t{sizeof(double)},
+                                     slice* rows.channel* index_t{sizeof(T)}};
+
+  template <class Executor>
+  KILN_DETAIL_INLINE static void run(const typename Spec::element* diff_dst, index_t batch, T* diff_bias,
+                                     bool accumulate, const scratch_space& scratch, Executor& executor) {
+    const index_t count = blocks.count(batch);
+    const index_t shares = min(most_shares, count);
+    auto* const totals = scratch.shared<double>();
+    run_tasks(executor, shares * slices, static_cast<double>(Spec::size(batch)) / 2, [&](index_t task, int thread) {
+      const index_t first = task % slices * slice;
+      sum_share(diff_dst, batch, {first, min(first + slice, channels)}, share_of(count, shares, task / slices),
+                totals + task / slices * channels + first, scratch.of_thread<T>(thread));
+    });
+    for (index_t c = 0; c < channels; ++c) {
+      double total = accumulate ? diff_bias[c] : 0;
+      for (index_t share = 0; share < shares; ++share) total += totals[share * channels + c];
+      diff_bias[c] = static_cast<T>(total);
+    }
+  }
+
+ private:
+  KILN_DETAIL_INLINE static T sum_row(const T* row, index_t count) {
+    using V = vec<T>;
+    V even{};
+    V odd{};
+    index_t i = 0;
+    for (; i + 2 * V::lanes <= count; i += 2 * V::lanes) {
+      even = even + load<V>(row + i);
+      odd = odd + load<V>(row + i + V::lanes);
+    }
+    for (; i < count; i += V::lanes) even = even + load_first<V>(row + i, min(count - i, V::lanes));
+    return sum_of_lanes(even + odd);
+  }
+
+  KILN_DETAIL_NOINLINE static void sum_share(const typename Spec::element* diff_dst, index_t batch, interval range,
+                                             interval share, double* totals, T* staged) {
+    double sums[slice] = {};
+    for (index_t b = share.begin; b < share.end; ++b) {
+      const pixel_blocks::box box = blocks.at(b, batch, range);
+      load_box<tensor, rows, slice>(diff_dst, box.first, staged, {}, box.size);
+      for (index_t c = 0; c < range.size(); ++c)
+        sums[c] += sum_row(staged + c * rows.channel, pixel_blocks::pixels(box.size));
+    }
+    for (index_t c = 0; c < range.size(); ++c) totals[c] = sums[c];
+  }
+};
+
+}  // namespace kiln::detail::inline KILN_DETAIL_TARGET

@@ -1,0 +1,269 @@
+// Packing weights into panels, at run time or at compile time.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <kiln/convolution/direct/plan.hpp>
+#include <kiln/simd/memory.hpp>
+#include <kiln/simd/shuffle.hpp>
+#include <kiln/tensor/copy_plane.hpp>
+#include <type_traits>
+
+namespace kiln::detail::inline KILN_DETAIL_TARGET {
+
+/// Where a plan finds its weights.
+struct weight_map {
+  strides within;  ///< Within a group: by input channel, output channel and kernel index, in the plan's order of axes.
+  index_t group;   ///< From one group to the next.
+};
+
+/// The map with which an adjoint plan reads the plain weights of `forward`: transposed, and flipped on every axis.
+constexpr weight_map adjoint_weights(const deconv_geometry& forward, const deconv_problem& adjoint) {
+  const index_t row = forward.axes[2].kernel;
+  const index_t plane = forward.axes[1].kernel * row;
+  const index_t taps = forward.axes[0].kernel * plane;
+  const strides flipped{
+      .sample = taps, .channel = forward.out_channels * taps, .spatial = {-plane, -row, -1}, .origin = taps - 1};
+  return {adjoint.reordered(flipped), forward.in_channels * forward.out_channels * taps};
+}
+
+template <class Layer, weight_map Map>
+class packer {
+  static constexpr strides weights_at = Map.within;
+  static constexpr const deconv_plan& plan = Layer::plan;
+  static constexpr index_t width = plan.width();
+  static constexpr index_t absent = -1;
+  using T = typename Layer::weight;
+
+ public:
+  static constexpr index_t panel_size = plan.panel_size();
+  static constexpr index_t panel_count = plan.groups * plan.chunks() * plan.panels();
+
+  template <class W>
+  static constexpr void pack_all(const W* weights, T* packed) {
+    for (index_t panel = 0; panel < panel_count; ++panel) pack_panel(weights, packed + panel * panel_size, panel);
+  }
+
+  /// Panels can be packed in parts of this many input channels, so that there are enough for many threads.
+  static constexpr index_t part_channels = round_up(ceil_div(plan.in_channels, ceil_div(least_tasks, panel_count)), 16);
+  static constexpr index_t parts = ceil_div(plan.in_channels, part_channels);
+
+  /// Packs one panel, which starts at `to`.
+  template <class W>
+  static constexpr void pack_panel(const W* weights, T* to, index_t panel) {
+    for (index_t part = 0; part < parts; ++part) pack_part(weights, to, panel, part);
+  }
+
+  template <class W>
+  KILN_DETAIL_NOINLINE static constexpr void pack_part(const W* weights, T* to, index_t panel, index_t part) {
+    const interval channels{part * part_channels, min((part + 1) * part_channels, plan.in_channels)};
+    for (index_t i = 0; tap_rows > plan.in_channels && part == 0 && i < taps * width; ++i)
+      to[row_at(i / width, plan.in_channels) * width + i % width] = T{};
+    if constexpr (transposes) {
+      if (!std::is_constant_evaluated()) return transpose_part(weights, to, panel, channels);
+    }
+    gather_part(weights, to, panel, channels);
+    if constexpr (plan.sums_weights) {
+      if (part == 0) sum_channels(weights, to + taps * tap_rows * width, panel);
+    }
+  }
+
+ private:
+  static constexpr index_t taps = plan.taps();
+  static constexpr index_t tap_rows = plan.tap_rows();
+  static constexpr bool adjoint = Layer::is_adjoint;
+
+  /// The row of a panel for a tap and an input channel. A tile that works by rows takes a row's taps together.
+  KILN_DETAIL_INLINE static constexpr std::size_t row_at(std::size_t tap, std::size_t channel) {
+    constexpr std::size_t together = plan.by_rows ? plan.axes[2].kernel : 1;
+    return (tap / together * tap_rows + channel) * together + tap % together;
+  }
+
+  /// Whether the weights of each lane lie in runs, as plain ones do: all of them for an adjoint, and otherwise those of
+  /// one input channel, in the order of the kernel.
+  static constexpr bool has_runs =
+      adjoint || (plan.fold() == 1 && taps >= 4 && taps <= 256 && weights_at.block == 1 && weights_at.channel == taps &&
+                  (plan.axes[2].kernel == 1 || weights_at.spatial[2] == 1) &&
+                  (plan.axes[1].kernel == 1 || weights_at.spatial[1] == plan.axes[2].kernel) &&
+                  (plan.axes[0].kernel == 1 || weights_at.spatial[0] == plan.axes[1].kernel * plan.axes[2].kernel));
+  static constexpr bool transposes = has_runs && !Layer::quantized && !plan.pixel_lanes() && plan.lanes > 1;
+
+  /// The place of each kernel index among a panel's taps.
+  static constexpr auto tap_places() {
+    std::array<std::uint8_t, taps> places{};
+    int next = 0;
+    for_each_tap([&](const std::array<index_t, 3>& k) {
+      places[(k[0] * plan.axes[1].kernel + k[1]) * plan.axes[2].kernel + k[2]] = static_cast<std::uint8_t>(next++);
+    });
+    return places;
+  }
+
+  /// The row of a panel that element `at` of a lane's weights belongs in, counting by input channel and kernel index.
+  KILN_DETAIL_INLINE static std::size_t row_of(std::size_t at) {
+    if constexpr (adjoint) {
+      return row_at(taps - 1 - at % taps, at / taps);
+    } else {
+      static constexpr auto places = tap_places();
+      return row_at(places[at % taps], at / taps);
+    }
+  }
+
+  /// Packs short depthwise kernels that lie one after another.
+  template <class V, class W>
+  KILN_DETAIL_INLINE static void unweave_panel(const W* kernels, T* to) {
+    for (index_t lane = 0; lane < width; lane += V::lanes) {
+      V woven[taps];
+      V rows[taps];
+      KILN_DETAIL_UNROLL
+      for (int i = 0; i < taps; ++i) woven[i] = load<V>(kernels + lane * taps + i * V::lanes);
+      deinterleave<taps>(woven, rows);
+      KILN_DETAIL_UNROLL
+      for (int i = 0; i < taps; ++i) store(to + row_of(i) * width + lane, rows[i]);
+    }
+  }
+
+  /// Asks for a later input channel's square, where channels lie too far apart for the processor to follow.
+  template <index_t LaneStride, class W>
+  KILN_DETAIL_INLINE static void prefetch_rows([[maybe_unused]] const W* square) {
+    if constexpr (this_machine.prefetches_to_level2() && weights_at.sample >= 256) {
+      constexpr index_t ahead = (LaneStride * width > 512 ? 1 : 4) * weights_at.sample;
+      KILN_DETAIL_UNROLL
+      for (index_t i = 0; i < plan.lanes * LaneStride; i += max(LaneStride, 16))
+        __builtin_prefetch(displaced(square, ahead + i), 0, 2);
+    }
+  }
+
+  template <class W>
+  KILN_DETAIL_INLINE static void transpose_part(const W* weights, T* to, index_t panel, interval channels) {
+    using V = vec<T, plan.lanes>;
+    constexpr index_t lane_stride = plan.use == lane_use::depthwise ? Map.group : weights_at.channel;
+    constexpr index_t chunks = plan.chunks();
+    constexpr bool whole = (adjoint ? plan.in_channels * taps : taps) % V::lanes == 0;
+    if constexpr (plan.use == lane_use::depthwise && lane_stride == taps && (adjoint || weights_at.origin == 0) &&
+                  suits_reweaving(taps, V::lanes)) {
+      if ((panel + 1) * width <= plan.out_channels) return unweave_panel<V>(weights + panel * width * taps, to);
+    }
+    const index_t run_channels = adjoint ? channels.size() : 1;
+    for (index_t c = channels.begin; c < channels.end; c += run_channels) {
+      for (index_t lane = 0; lane < width; lane += V::lanes) {
+        const index_t channel = panel % chunks * width + lane;
+        const index_t rows = plan.out_channels % width == 0 ? V::lanes : plan.out_channels - channel;
+        const index_t start = panel / chunks * Map.group + channel * lane_stride + c * weights_at.sample;
+        const W* const from = displaced(weights, adjoint ? start : start + weights_at.origin);
+        for (index_t first = 0; first < run_channels * taps; first += V::lanes) {
+          const index_t count = whole ? V::lanes : min(run_channels * taps - first, V::lanes);
+          V square[V::lanes];
+          KILN_DETAIL_UNROLL
+          for (int i = 0; i < V::lanes; ++i) {
+            square[i] = i < rows ? load_first<V>(from + i * lane_stride + first, count) : V{};
+          }
+          prefetch_rows<lane_stride>(displaced(from, first));
+          transpose(square);
+          KILN_DETAIL_UNROLL
+          for (int i = 0; i < V::lanes; ++i) {
+            if (i < count) store(to + row_of(c * taps + first + i) * width + lane, square[i]);
+          }
+        }
+      }
+    }
+  }
+
+  template <class W>
+  KILN_DETAIL_INLINE static constexpr void gather_part(const W* weights, T* packed, index_t panel, interval channels) {
+    // A few input channels at a time, so that their weights stay in cache while the taps are picked from them.
+    constexpr index_t at_once = 16;
+    for (index_t first = channels.begin; first < channels.end; first += at_once) {
+      const index_t count = min(at_once, channels.end - first);
+      index_t tap = 0;
+      for_each_tap([&](const std::array<index_t, 3>& kernel) KILN_DETAIL_LAMBDA_INLINE {
+        index_t offsets[width];
+        for (index_t i = 0; i < width; ++i) offsets[i] = locate(panel, i, kernel);
+        for (index_t c = 0; c < count; ++c) {
+          T* const to = packed + row_at(tap, first + c) * width;
+          for (index_t i = 0; i < width; ++i)
+            to[i] = offsets[i] == absent ? T{} : lane_of(weights + offsets[i], first + c);
+        }
+        ++tap;
+      });
+    }
+  }
+
+  /// The weights that meet lane `c` of the input channels. Those of the first channel are at `first`.
+  template <class W>
+  KILN_DETAIL_INLINE static constexpr T lane_of(const W* first, index_t c) {
+    constexpr int depth = depth_of(Layer::arithmetic);
+    if constexpr (depth == 1) {
+      return static_cast<T>(first[c * weights_at.sample]);
+    } else {
+      std::uint32_t word = 0;
+      for (int i = 0; i < depth && c * depth + i < Layer::forward.in_channels; ++i) {
+        const auto bits = static_cast<std::uint32_t>(int{first[(c * depth + i) * weights_at.sample]});
+        word |= (bits & ((1U << 32 / depth) - 1)) << 32 / depth * i;
+      }
+      return static_cast<T>(word);
+    }
+  }
+
+  template <class W>
+  KILN_DETAIL_INLINE static constexpr void sum_channels(const W* weights, T* to, index_t panel) {
+    for_each_tap([&](const std::array<index_t, 3>& kernel) KILN_DETAIL_LAMBDA_INLINE {
+      for (index_t i = 0; i < width; ++i) {
+        const index_t offset = locate(panel, i, kernel);
+        std::uint32_t total = 0;
+        for (index_t c = 0; offset != absent && c < Layer::forward.in_channels; ++c) {
+          total += static_cast<std::uint32_t>(int{weights[offset + c * weights_at.sample]});
+        }
+        *to++ = static_cast<T>(total);
+      }
+    });
+  }
+
+  /// Visits the taps in a panel's order, giving each one's index in the kernel.
+  template <class F>
+  KILN_DETAIL_INLINE static constexpr void for_each_tap(F body) {
+    constexpr auto axes = [] {
+      auto result = plan.axes;
+      if (plan.by_rows) result[2] = split_phases({.kernel = result[2].kernel}, false);
+      return result;
+    }();
+    constexpr index_t phases = axes[0].phases * axes[1].phases * axes[2].phases;
+    for (index_t m = 0; m < phases; ++m) {
+      const std::array<index_t, 3> first{m / axes[2].phases / axes[1].phases, m / axes[2].phases % axes[1].phases,
+                                         m % axes[2].phases};
+      const std::array<index_t, 3> count{axes[0].at(first[0]).taps, axes[1].at(first[1]).taps,
+                                         axes[2].at(first[2]).taps};
+      for (index_t d = 0; d < count[0]; ++d) {
+        for (index_t h = 0; h < count[1]; ++h) {
+          for (index_t w = 0; w < count[2]; ++w) {
+            body({first[0] + d * axes[0].period, first[1] + h * axes[1].period, first[2] + w * axes[2].period});
+          }
+        }
+      }
+    }
+  }
+
+  /// Where the weight for the first input channel lies that belongs at place `i` of a panel's row.
+  KILN_DETAIL_INLINE static constexpr index_t locate(index_t panel, index_t i, const std::array<index_t, 3>& kernel) {
+    constexpr auto axes = plan.axes;
+    constexpr index_t panels = plan.panels();
+    constexpr index_t chunks = plan.chunks();
+    constexpr index_t chunk_channels = plan.chunk_channels();
+    constexpr index_t fold = plan.fold();
+    const index_t column = panel % panels * width + i;
+    const index_t group = panel / panels / chunks;
+
+    // Columns follow the output's order in memory: channels outermost for lanes of pixels, and innermost otherwise.
+    constexpr bool channels_outside = plan.pixel_lanes();
+    const index_t folded = channels_outside ? column % fold : column / chunk_channels;
+    const index_t channel =
+        panel / panels % chunks * chunk_channels + (channels_outside ? column / fold : column % chunk_channels);
+    const std::array<index_t, 3> k{kernel[0] + folded / axes[2].fold / axes[1].fold,
+                                   kernel[1] + folded / axes[2].fold % axes[1].fold, kernel[2] + folded % axes[2].fold};
+    if (folded >= fold || channel >= plan.out_channels) return absent;
+    if (k[0] >= axes[0].kernel || k[1] >= axes[1].kernel || k[2] >= axes[2].kernel) return absent;
+    if (plan.use == lane_use::depthwise) return channel * Map.group + offset_of(weights_at, {0, 0, k});
+    return group * Map.group + offset_of(weights_at, {0, channel, k});
+  }
+};
+
+}  // namespace kiln::detail::inline KILN_DETAIL_TARGET

@@ -1,0 +1,274 @@
+// The kernel for short sums, whose tiles are too quick to repay any work on borders or phases.
+//
+// A tile is some points of one row, with all the phases of that axis. Its taps along the row are unrolled, and those
+// that read the same inputs make one outer product. The tiles at a row's ends are compiled for their own places, so
+// they leave out the taps and outputs that do not exist, and none tests for a border.
+#pragma once
+
+#include <kiln/convolution/direct/operands.hpp>
+#include <kiln/simd/multiply_add.hpp>
+#include <kiln/simd/shuffle.hpp>
+#include <utility>
+
+namespace kiln::detail::inline KILN_DETAIL_TARGET {
+
+template <class Layer>
+class row_kernel : tile_traits<Layer> {
+  using tile = tile_traits<Layer>;
+  using tile::channel_stride, tile::columns, tile::lanes, tile::pixel_lanes, tile::plan, tile::segment, tile::source,
+      tile::target, tile::width;
+  using typename tile::R;
+  using typename tile::V;
+  using T = typename Layer::operand;
+  using W = typename Layer::weight;
+
+  static constexpr phased_axis last = plan.axes[2];
+  static constexpr int ways = static_cast<int>(last.stride);
+  static constexpr index_t point_span = plan.point_span(2);
+  static constexpr bool depthwise = plan.use == lane_use::depthwise;
+  /// AVX-512 can broadcast an input within a multiply-add, if the compiler is left to choose that.
+  static constexpr bool in_place = pixel_lanes || this_machine.vector_bytes < 64;
+
+ public:
+  static constexpr index_t most_steps = tile::segments * plan.axes[0].at(0).taps * plan.axes[1].at(0).taps;
+  static constexpr index_t anywhere = -1;
+
+  /// One segment of the channels, for one tap of the outer axes.
+  struct step {
+    index_t input;
+    index_t weights;
+    index_t channels;
+    index_t tap;
+  };
+
+  /// What the tiles of a row share.
+  struct row {
+    const T* src;                       ///< Where input 0 of channel 0 would be.
+    typename tile::target_pointer dst;  ///< The same for the output.
+    unsigned folded;                    ///< A bit for each folded phase whose row exists.
+    index_t count;
+    step steps[most_steps];
+  };
+
+  /// Computes the tile at `at`, whose position is `X`, or `anywhere` between the border tiles.
+  template <index_t X, class F>
+  KILN_DETAIL_INLINE static void compute(const operands<Layer>& o, const row& r, const tile_place& at, F& meanwhile) {
+    if constexpr (plan.stint == 0) meanwhile();
+    constexpr int points = X == anywhere ? tile::points : min(tile::points, ceil_div(last.positions - X, point_span));
+    const index_t x = X == anywhere ? at.x[2] : X;
+    const W* const panel = o.panel(at);
+    const T* const src = displaced(
+        r.src, distance_of(source, {0, depthwise ? at.channel : at.group * plan.in_channels, {0, 0, x * last.pace}}) +
+                   o.template across_seam<2>(x + last.highest - last.halo));
+
+    V sums[points][ways][columns];
+    KILN_DETAIL_UNROLL
+    for (int i = 0; i < ways * columns; ++i) {
+      const V first = o.first_sum(
+          at, i % columns, [&]() KILN_DETAIL_LAMBDA_INLINE { return weight_sum(r, panel, i / columns, i % columns); });
+      KILN_DETAIL_UNROLL
+      for (int p = 0; p < points; ++p) sums[p][i / columns][i % columns] = first;
+    }
+
+    const auto take = [&](const step& s) KILN_DETAIL_LAMBDA_INLINE {
+      const T* from = displaced(src, s.input);
+      const W* weights = panel + s.weights;
+      index_t left = segment == 1 ? 1 : concealed(plan.in_channels % segment == 0 ? segment : s.channels);
+      do {
+        if constexpr (plan.stint > 0) {
+          if (static_cast<std::size_t>(left) % plan.stint == 0) meanwhile();
+        }
+        if constexpr (plan.holds_taps) {
+          multiply_held<X>(sums, from, weights);
+        } else {
+          multiply<X, 0>(sums, from, weights);
+        }
+        tile::prefetch_plane(from);
+        from = displaced(from, channel_stride);
+        weights += last.kernel * width;
+      } while (--left > 0);
+    };
+    if constexpr (most_steps == 1) {
+      if (r.count > 0) take(r.steps[0]);
+    } else {
+      const step* const end = concealed(r.steps + r.count);
+      KILN_DETAIL_ROLLED
+      for (const step* s = concealed(+r.steps); s != end; ++s) take(*s);
+    }
+
+    const auto to =
+        displaced(r.dst, distance_of(target, {0, at.group * plan.out_channels + at.channel, {0, 0, x * ways}}));
+    KILN_DETAIL_UNROLL
+    for (int j = 0; j < columns; ++j) {
+      if (tile::fold > 1 && (r.folded >> j % tile::fold & 1U) == 0) continue;
+
+      const auto real = o.real_values(at, j);
+      KILN_DETAIL_UNROLL
+      for (int p = 0; p < points; ++p) {
+        R values[ways];
+        KILN_DETAIL_UNROLL
+        for (int m = 0; m < ways; ++m) values[m] = real(sums[p][m][j]);
+        store_point<X>(to, values, p, j);
+      }
+    }
+  }
+
+ private:
+  /// Tap `k` of position x reads input x * pace + shift(k), and feeds output x * stride + phase_of(k).
+  static constexpr index_t shift(index_t k) {
+    return ways == 1 ? last.highest - k * plan.source_step(2) : -floor_div(k * last.dilation - last.before, ways);
+  }
+  static constexpr index_t phase_of(index_t k) {
+    return ways == 1 ? 0 : k * last.dilation - last.before + shift(k) * ways;
+  }
+
+  static constexpr auto phases = [] {
+    std::array<index_t, last.kernel> result{};
+    for (index_t k = 0; k < last.kernel; ++k) result[k] = phase_of(k);
+    return result;
+  }();
+
+  static constexpr auto shifts = [] {
+    std::array<index_t, last.kernel> result{};
+    for (index_t k = 0; k < last.kernel; ++k) result[k] = shift(k);
+    return result;
+  }();
+
+  /// How many taps from `k` on read the same inputs.
+  static constexpr int run_length(index_t k) {
+    int count = 1;
+    while (k + count < last.kernel && shift(k + count) == shift(k)) ++count;
+    return count;
+  }
+
+  /// Which of the `count` positions from `x` on read real inputs at tap `k`.
+  static constexpr interval live_positions(index_t x, index_t k, index_t count) {
+    if (x == anywhere || plan.stages_src) return {0, count};
+    const index_t first = x * last.pace + shift(k);
+    return intersect({-floor_div(first, last.pace), -floor_div(first - last.in, last.pace)}, {0, count});
+  }
+
+  /// The channels of column `j` that exist.
+  KILN_DETAIL_INLINE static constexpr index_t lanes_of(int j) {
+    return min(min(plan.out_channels, width) - j * lanes, lanes);
+  }
+
+  /// Adds the products of one input channel, for the taps from `K` on.
+  template <index_t X, index_t K, int Points>
+  KILN_DETAIL_INLINE static void multiply(V (&sums)[Points][ways][columns], const T* src, const W* weights) {
+    constexpr int taps = run_length(K);
+    constexpr interval live = live_positions(X, K, Points * point_span);
+    if constexpr (!live.empty()) {
+      constexpr int first = live.begin / point_span;
+      constexpr int count = ceil_div(live.end, point_span) - first;
+      constexpr int together = depthwise ? 1 : columns;
+      constexpr index_t offset = shift(K) * source.spatial[2];
+      // Inputs that the compiler kept for the next taps would push sums out of their registers.
+      const T* const from = concealed(displaced(src, offset));
+      KILN_DETAIL_UNROLL
+      for (int j = 0; j < columns; j += together) {
+        V part[count][taps * together];
+        const auto for_each_part = [&](auto body) KILN_DETAIL_LAMBDA_INLINE {
+          KILN_DETAIL_UNROLL
+          for (int i = 0; i < count * taps * together; ++i) {
+            const int c = i / count;
+            body(part[i % count][c], sums[first + i % count][phases[K + c / together]][j + c % together]);
+          }
+        };
+        for_each_part([](V& copy, const V& sum) KILN_DETAIL_LAMBDA_INLINE { copy = sum; });
+        multiply_add<count, taps * together, false, Layer::arithmetic, in_place>(
+            part, [&](int p, int /*column*/) KILN_DETAIL_LAMBDA_INLINE { return input(from, first + p, j, live); },
+            [&](int c) KILN_DETAIL_LAMBDA_INLINE {
+              return tile::weight(weights + (K + c / together) * width, j + c % together);
+            });
+        for_each_part([](const V& copy, V& sum) KILN_DETAIL_LAMBDA_INLINE { sum = settled(copy); });
+      }
+    }
+    if constexpr (K + taps < last.kernel) multiply<X, K + taps>(sums, src, weights);
+  }
+
+  /// The same for all taps, with their weights in registers while the inputs pass through one.
+  template <index_t X, int Points>
+  KILN_DETAIL_INLINE static void multiply_held(V (&sums)[Points][ways][columns], const T* src, const W* weights) {
+    constexpr int together = depthwise ? 1 : columns;
+    constexpr interval read{shift(last.kernel - 1), shift(0) + last.reach(Points)};
+    constexpr interval real =
+        X == anywhere || plan.stages_src ? read : intersect(read, {-X * last.pace, last.in - X * last.pace});
+    KILN_DETAIL_UNROLL
+    for (int j = 0; j < columns; j += together) {
+      const T* const from = concealed(src);
+      V held[last.kernel][together];
+      KILN_DETAIL_UNROLL
+      for (int i = 0; i < last.kernel * together; ++i)
+        held[i / together][i % together] = in_register(tile::weight(weights + i / together * width, j + i % together));
+      KILN_DETAIL_UNROLL
+      for (index_t x = real.begin; x < real.end; ++x) {
+        const V passing = in_register(input(displaced(from, x * source.spatial[2]), 0, j, {}));
+        KILN_DETAIL_UNROLL
+        for (int i = 0; i < last.kernel * together; ++i) {
+          const index_t from_first = x - shifts[i / together];
+          if (from_first < 0 || from_first >= last.reach(Points) || from_first % last.pace != 0) continue;
+          V& sum = sums[from_first / last.pace][phases[i / together]][j + i % together];
+          sum = settled(add_product_in_place<Layer::arithmetic>(passing, held[i / together][i % together], sum));
+        }
+      }
+    }
+  }
+
+  KILN_DETAIL_INLINE static V input(const T* from, int p, [[maybe_unused]] int j, [[maybe_unused]] interval live) {
+    const T* const at =
+        displaced(from, distance_of(source, {0, depthwise ? j * lanes : 0, {0, 0, p * point_span * last.pace}}));
+    if constexpr (pixel_lanes) {
+      const interval real = intersect({live.begin - p * lanes, live.end - p * lanes}, {0, lanes});
+      return real.size() == lanes ? load<V>(at) : load_lanes<V>(at, real.begin, real.end);
+    } else if constexpr (depthwise && lanes > 1 && !plan.stages_src) {
+      return load_first<V>(at, lanes_of(j));
+    } else if constexpr (depthwise) {
+      return tile::vector_at(at);
+    } else {
+      return broadcast<V>(*at);
+    }
+  }
+
+  /// The sum of the weights that go into column `j` of phase `m`.
+  KILN_DETAIL_INLINE static V weight_sum(const row& r, const W* panel, int m, int j) {
+    constexpr index_t start = plan.taps() * plan.in_channels * width;
+    V total{};
+    for (index_t i = 0; i * tile::segments < r.count; ++i) {
+      KILN_DETAIL_UNROLL
+      for (int k = 0; k < last.kernel; ++k) {
+        if (phases[k] == m) total = total + tile::weight(panel + start + (r.steps[i].tap * last.kernel + k) * width, j);
+      }
+    }
+    return total;
+  }
+
+  /// Asks for the line that a later tile will write in place of column `j`, which lies at `to[offset]`.
+  KILN_DETAIL_INLINE static void prefetch_output(typename tile::target_pointer to, index_t offset, int j) {
+    constexpr index_t bytes = sizeof *address_of(to);
+    constexpr index_t ahead = max(1024 / bytes, tile::span[2] * ways * target.spatial[2]);
+    if (j * lanes * bytes % 64 == 0) __builtin_prefetch(displaced(address_of(to), offset + ahead), 1);
+  }
+
+  /// Stores the phases of column `j` of point `p`.
+  template <index_t X>
+  KILN_DETAIL_INLINE static void store_point(typename tile::target_pointer to, const R* values, int p, int j) {
+    const index_t first = p * point_span * ways;
+    constexpr index_t outputs = X == anywhere ? tile::span[2] * ways : last.out - X * ways;
+    R woven[ways];
+    if constexpr (pixel_lanes) interleave<ways>(values, woven);
+    KILN_DETAIL_UNROLL
+    for (int m = 0; m < ways; ++m) {
+      if constexpr (pixel_lanes) {
+        operands<Layer>::put_clipped(displaced(to, distance_of(target, tile::row_step(j))), first + m * lanes, woven[m],
+                                     {0, outputs});
+      } else if (first + m < outputs) {
+        if constexpr (plan.prefetches_row)
+          prefetch_output(to, distance_of(target, {0, j * lanes, {0, 0, first + m}}), j);
+        operands<Layer>::put(to + distance_of(target, {0, j * lanes, {0, 0, first + m}}), values[m], {0, lanes_of(j)});
+      }
+    }
+  }
+};
+
+}  // namespace kiln::detail::inline KILN_DETAIL_TARGET

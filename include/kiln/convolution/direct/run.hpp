@@ -1,0 +1,328 @@
+// The direct form of forward and backward_data, on arguments that are known to be good: cutting it into tasks, and
+// running each.
+#pragma once
+
+#include <kiln/convolution/common/stage_copy.hpp>
+#include <kiln/convolution/direct/microkernel_loops.hpp>
+#include <kiln/convolution/direct/pack.hpp>
+#include <kiln/convolution/direct/row_kernel_loops.hpp>
+#include <kiln/exec/executor.hpp>
+#include <kiln/exec/scratch.hpp>
+#include <kiln/tensor/prefetch.hpp>
+#include <limits>
+#include <new>
+
+namespace kiln::detail::inline KILN_DETAIL_TARGET {
+
+template <class Layer>
+class direct_pass {
+  static constexpr const deconv_plan& plan = Layer::plan;
+  using T = typename Layer::compute;
+  using S = typename Layer::src_element;
+  using D = typename Layer::dst_element;
+  using operand = typename Layer::operand;
+  using weight = typename Layer::weight;
+
+  // A thread's scratch, in bytes: what its stage holds, the input stage, the output stage, and the bias and scales by
+  // column.
+  static constexpr index_t element = sizeof(T);
+  static constexpr index_t src_stage_at = plan.stages_src ? round_up(sizeof(stage_contents), cache_line) : 0;
+  static constexpr index_t dst_stage_at = src_stage_at + plan.src_stage().size * index_t{sizeof(operand)};
+  static constexpr index_t bias_at = dst_stage_at + plan.dst_stage().size * element;
+
+  static constexpr index_t scales_at = bias_at + plan.bias_size() * element;
+  static constexpr index_t thread_bytes = scales_at + plan.scales_size() * element;
+
+  // A thread that packs for itself also keeps the number of its slice, and then the slice.
+  static constexpr index_t slice_at = round_up(thread_bytes, cache_line);
+
+  template <class Weights>
+  static constexpr weight_map map_of = Layer::template map_of<Weights>;
+
+ public:
+  using arguments = typename Layer::arguments;
+  using packed_element = weight;
+  static constexpr index_t packed_size = plan.packed_size();
+  static constexpr scratch_need packed_need{0, thread_bytes};
+  static constexpr scratch_need plain_need =
+      plan.packs_in_task
+          ? scratch_need{0, slice_at + index_t{cache_line} + plan.slice_weights() * index_t{sizeof(weight)}}
+          : scratch_need{packed_size * index_t{sizeof(weight)}, thread_bytes};
+  static constexpr variant_summary summary = plan.summary();
+
+  template <class Weights>
+  static constexpr void pack(const typename Weights::element* weights, weight* packed) {
+    packer<Layer, map_of<Weights>>::pack_all(weights, packed);
+  }
+
+  template <class Executor>
+  KILN_DETAIL_INLINE static void run(const arguments& a, const weight* packed, const scratch_space& scratch,
+                                     Executor& executor) {
+    run_each(a, scratch, executor, [&](index_t task, std::byte* own) { run_task(a, packed, task, own); });
+  }
+
+  template <class W, class Executor>
+  KILN_DETAIL_INLINE static void pack_and_run(const arguments& a, const W* weights, const scratch_space& scratch,
+                                              Executor& executor) {
+    using Packer = packer<Layer, map_of<typename Layer::plain_weights>>;
+    if constexpr (plan.packs_in_task) {
+      for (int thread = 0; thread < scratch.threads(); ++thread)
+        new (scratch.of_thread<std::byte>(thread) + slice_at) index_t(-1);
+      run_each(a, scratch, executor,
+               [&](index_t task, std::byte* own) { pack_and_run_task<Packer>(a, weights, task, own); });
+    } else {
+      auto* const packed = scratch.shared<weight>();
+      run_tasks(executor, Packer::panel_count * Packer::parts, static_cast<double>(plain_need.shared) / 4,
+                [&](index_t task, int /*thread*/) {
+                  const index_t panel = task / Packer::parts;
+                  Packer::pack_part(weights, packed + panel * Packer::panel_size, panel, task % Packer::parts);
+                });
+      run(a, packed, scratch, executor);
+    }
+  }
+
+ private:
+  static constexpr std::array<index_t, 3> blocks{plan.blocks(0), plan.blocks(1), plan.blocks(2)};
+  static constexpr index_t slices = plan.slices();
+  static constexpr input_stage inputs = plan.inputs();
+  static constexpr strides target = plan.dst_stage().layout;
+  static constexpr index_t all_outputs = plan.groups * plan.out_channels;
+
+  KILN_DETAIL_INLINE static index_t block_count(index_t batch) {
+    return ceil_div(batch, plan.block_samples) * blocks[0] * blocks[1] * blocks[2];
+  }
+
+  /// Calls `body(task, scratch of its thread)` for every task.
+  template <class Executor, class F>
+  KILN_DETAIL_INLINE static void run_each(const arguments& a, const scratch_space& scratch, Executor& executor,
+                                          F body) {
+    if constexpr (plan.stages_src) {
+      for (int thread = 0; thread < scratch.threads(); ++thread) new (scratch.of_thread<void>(thread)) stage_contents;
+    }
+    run_tasks(executor, block_count(a.batch) * slices, plan.slots_per_sample * static_cast<double>(a.batch),
+              [&](index_t task, int thread) { body(task, scratch.of_thread<std::byte>(thread)); });
+  }
+
+  /// Runs the tasks with their blocks changing fastest, so that a thread's consecutive ones share their weights.
+  template <class Packer, class W>
+  KILN_DETAIL_NOINLINE static void pack_and_run_task(const arguments& a, const W* weights, index_t number,
+                                                     std::byte* scratch) {
+    constexpr index_t sharers = plan.chunk_tasks();
+    constexpr index_t chunks = plan.chunks();
+    constexpr index_t panels = plan.panels();
+    const index_t count = block_count(a.batch);
+    const index_t slice = number / count;
+    const task_box box = box_of(slice, a.batch);
+    const interval needed{(box.groups.begin * chunks + box.chunks.begin) * panels,
+                          ((box.groups.end - 1) * chunks + box.chunks.end) * panels};
+
+    index_t& held = *std::launder(reinterpret_cast<index_t*>(scratch + slice_at));
+    auto* const packed = reinterpret_cast<weight*>(scratch + slice_at + cache_line);
+    for (index_t panel = needed.begin; held != slice / sharers && panel < needed.end; ++panel) {
+      Packer::pack_panel(weights, packed + (panel - needed.begin) * Packer::panel_size, panel);
+    }
+    held = slice / sharers;
+    run_task(a, displaced(packed, -needed.begin * Packer::panel_size), number % count * slices + slice, scratch);
+  }
+
+  /// Slices change fastest, so that a thread's consecutive tasks share their inputs.
+  KILN_DETAIL_INLINE static task_box box_of(index_t task, index_t batch) {
+    const auto take = [&](index_t count, index_t size, index_t limit) KILN_DETAIL_LAMBDA_INLINE {
+      const index_t begin = task % count * size;
+      task /= count;
+      return interval{begin, min(begin + size, limit)};
+    };
+    constexpr index_t per_group = plan.slices_per_group();
+    constexpr index_t chunks = plan.chunks();
+    task_box box{};
+    if constexpr (plan.splits_phases) {
+      for (int i = 2; i >= 0; --i) box.phase[i] = take(plan.axes[i].phases, 1, index_max).begin;
+    }
+    if constexpr (plan.splits_panels) box.panel = take(plan.panels(), 1, index_max).begin;
+    box.chunks = take(per_group, plan.slice_chunks, chunks);
+    box.groups = take(ceil_div(plan.groups, plan.slice_groups), plan.slice_groups, plan.groups);
+    KILN_DETAIL_UNROLL
+    for (int i = 2; i >= 0; --i) box.positions[i] = take(blocks[i], plan.block[i], plan.axes[i].positions);
+    box.samples = {task * plan.block_samples, min((task + 1) * plan.block_samples, batch)};
+    return box;
+  }
+
+  /// The first output of a task, and their extent.
+  struct output_box {
+    point first;
+    point extent;
+  };
+
+  KILN_DETAIL_INLINE static output_box outputs_of(const task_box& box) {
+    constexpr index_t chunk = plan.chunk_channels();
+    const index_t begin = box.groups.begin * plan.out_channels + box.chunks.begin * chunk;
+    const index_t end = (box.groups.end - 1) * plan.out_channels + min(box.chunks.end * chunk, plan.out_channels);
+    output_box result{{box.samples.begin, begin, {}}, {box.samples.size(), end - begin, {}}};
+    KILN_DETAIL_UNROLL
+    for (int i = 0; i < 3; ++i) {
+      const phased_axis& a = plan.axes[i];
+      const interval all{box.positions[i].begin * a.stride - a.lead, box.positions[i].end * a.stride - a.lead};
+      const interval kept = intersect(all, {0, a.out});
+      result.first.x[i] = kept.begin;
+      result.extent.x[i] = kept.size();
+    }
+    return result;
+  }
+
+  /// The input channels of a task.
+  KILN_DETAIL_INLINE static interval inputs_of(const task_box& box) {
+    if constexpr (plan.use == lane_use::depthwise) {
+      constexpr index_t chunk = plan.chunk_channels();
+      return {box.chunks.begin * chunk, min(box.chunks.end * chunk, plan.out_channels)};
+    }
+    return {box.groups.begin * plan.in_channels, box.groups.end * plan.in_channels};
+  }
+
+  /// A task's first sample, input channel and position.
+  KILN_DETAIL_INLINE static point first_of(const task_box& box) {
+    return {box.samples.begin,
+            inputs_of(box).begin,
+            {box.positions[0].begin, box.positions[1].begin, box.positions[2].begin}};
+  }
+
+  KILN_DETAIL_INLINE static const T* bias_by_column(const T* bias, T* columns) {
+    constexpr index_t used = plan.fold() * plan.out_channels;
+    constexpr index_t size = plan.bias_size();
+    for (index_t i = 0; i < used; i += plan.out_channels) copy_run<vec<T>>(bias, columns + i, plan.out_channels);
+    zero_run(columns + used, size - used);
+    return columns;
+  }
+
+  /// What a unit of each sum stands for, from the output channel `first` on.
+  KILN_DETAIL_INLINE static const T* scales_by_column(const requantization& q, index_t first, index_t count,
+                                                      T* columns) {
+    using V = vec<T>;
+    constexpr T bound = std::numeric_limits<T>::max();  // An infinite scale would turn a sum of 0 into NaN.
+    const V largest = broadcast<V>(bound);
+    for (index_t o = 0; o < count; o += V::lanes) {  // NOLINT(bugprone-infinite-loop): it misreads the template.
+      const index_t lanes = min(count - o, V::lanes);
+      const T* const given = q.weight_scales.data;
+      const V scale = broadcast<V>(q.src.scale) *
+                      (q.weight_scales.size == 1 ? broadcast<V>(*given) : load_first<V>(given + first + o, lanes));
+      store_first(columns + o, select(scale < largest, scale, largest), lanes);
+    }
+    if constexpr (plan.bias_size() == 0) return displaced(columns, -first);
+    for (index_t i = count; i < plan.bias_size(); ++i) columns[i] = columns[i - count];
+    return columns;
+  }
+
+  /// What the stage of inputs is filled from.
+  KILN_DETAIL_INLINE static auto source_of(const arguments& a) {
+    if constexpr (!Layer::quantized) {
+      return a.src;
+    } else if constexpr (Layer::arithmetic == product::real) {
+      return affine_pointer<const S>{a.src, {1, a.quantization.src.zero_point}};
+    } else {
+      return word_source<S, Layer::arithmetic, Layer::forward.in_channels>{a.src, a.quantization.src.zero_point};
+    }
+  }
+
+  KILN_DETAIL_INLINE static auto destination_of(const arguments& a) {
+    if constexpr (quantized_element<D>) {
+      return affine_pointer<D>{a.dst, a.quantization.dst};
+    } else {
+      return a.dst;
+    }
+  }
+
+  /// From the channels of whole groups as the plan counts them, which may be in words, to those of the input.
+  KILN_DETAIL_INLINE static constexpr point in_channels(point p) {
+    if (depth_of(Layer::arithmetic) > 1) p.c = p.c / plan.in_channels * Layer::forward.in_channels;
+    return p;
+  }
+
+  /// The size of the box that a task reads.
+  static constexpr point src_extent = in_channels(inputs.read_extent(plan.problem.geometry.src_extent().c));
+  static constexpr point dst_extent = plan.dst_box();
+
+  /// Gives the function that, called at every step of a task, fetches the inputs and outputs of the tasks after it.
+  KILN_DETAIL_INLINE static auto look_ahead(const arguments& a, index_t task) {
+    // The slices of a group read the same inputs, and each fetches its share of the next ones.
+    constexpr index_t sharers = plan.use == lane_use::depthwise ? 1 : plan.slices_per_group() * plan.chunk_tasks();
+    constexpr index_t steps = plan.task_steps();
+    constexpr index_t src_steps = plan.prefetches_src ? sharers * steps : 0;
+    constexpr index_t dst_steps = plan.prefetches_dst ? steps : 0;
+    using src_fetcher = box_prefetcher<S, Layer::src_strides, src_extent, src_steps>;
+    using dst_fetcher = box_prefetcher<D, Layer::dst_strides, dst_extent, dst_steps>;
+
+    const point first = in_channels(inputs.first_read(first_of(box_of(task - task % sharers + sharers, a.batch))));
+    return paced_prefetch<src_fetcher, dst_fetcher>{{a.src, first, task % sharers * steps},
+                                                    {a.dst, outputs_of(box_of(task + 1, a.batch)).first, 0}};
+  }
+
+  KILN_DETAIL_NOINLINE static void run_task(const arguments& a, const weight* packed, index_t task,
+                                            [[maybe_unused]] std::byte* scratch) {
+    const task_box box = box_of(task, a.batch);
+    const output_box out = outputs_of(box);
+    operands<Layer> o{{}, packed, a.bias, {}, a.batch};
+
+    if constexpr (plan.stages_src) {
+      auto* const memory = reinterpret_cast<operand*>(scratch + src_stage_at);
+      auto& held = *std::launder(reinterpret_cast<stage_contents*>(scratch));
+      o.src = {memory, input_stager<inputs, Layer::src_strides>::fill(source_of(a), first_of(box), box.samples.size(),
+                                                                      inputs_of(box).size(), memory, held)};
+    } else {
+      o.src = {a.src, 0};
+      if constexpr (Layer::seam.axis >= 0) o.seam = a.seam;
+    }
+    if constexpr (plan.bias_size() > 0) {
+      if (a.bias != nullptr) o.bias = bias_by_column(a.bias + out.first.c, reinterpret_cast<T*>(scratch + bias_at));
+    }
+
+    if constexpr (Layer::quantized) {
+      o.scales = scales_by_column(a.quantization, out.first.c, out.extent.c, reinterpret_cast<T*>(scratch + scales_at));
+      if constexpr (plan.sums_weights) o.zero_point = source_of(a).offset();
+    }
+
+    if constexpr (plan.stages_dst) {
+      o.dst = {reinterpret_cast<T*>(scratch + dst_stage_at), -offset_of(target, out.first)};
+      if constexpr (Layer::accumulates) exchange<false>(o.dst.data, destination_of(a), box, out);
+    } else {
+      o.dst = {destination_of(a), 0};
+    }
+    std::conditional_t<plan.by_rows, row_sweep<Layer>, sweep<Layer>>::run(o, box, look_ahead(a, task));
+
+    if constexpr (plan.stages_dst) exchange<true>(o.dst.data, destination_of(a), box, out);
+    if (out.first.c + out.extent.c == all_outputs && box.phase[0] + box.phase[1] + box.phase[2] + box.panel == 0) {
+      zero_unused_lanes<Layer::dst_strides, all_outputs>(a.dst, out.first, out.extent);
+    }
+  }
+
+  /// How many outputs apart a task's own lie along an axis.
+  static constexpr index_t gap(int axis) { return plan.splits_phases ? plan.axes[axis].phases : 1; }
+
+  static constexpr strides thinned(strides s) {
+    for (int i = 0; i < 3; ++i) s.spatial[i] *= gap(i);
+    return s;
+  }
+
+  /// Copies a task's outputs from their stage if `Drains` is set, and otherwise to it.
+  template <bool Drains, class Pointer>
+  KILN_DETAIL_INLINE static void exchange(T* staged, Pointer dst, const task_box& box, output_box out) {
+    point skipped{};
+    point first{0, 0, out.first.x};
+    for (int i = 0; i < 3; ++i) {
+      if (gap(i) > 1) skipped.x[i] = plan.axes[i].at(box.phase[i]).output;
+      if (skipped.x[i] >= out.extent.x[i]) return;
+      out.extent.x[i] = ceil_div(out.extent.x[i] - skipped.x[i], gap(i));
+      first.x[i] += skipped.x[i];
+    }
+    constexpr strides stage = thinned(target);
+    constexpr strides tensor = thinned(Layer::dst_strides);
+    staged += distance_of(target, skipped);
+    dst = dst + distance_of(Layer::dst_strides, first);
+    const point at{out.first.n, out.first.c, {}};
+    if constexpr (Drains) {
+      copy_box<stage, tensor, plan.slice_outputs(), false>(staged, {}, dst, at, out.extent);
+    } else {
+      copy_box<tensor, stage, plan.slice_outputs(), true>(dst, at, staged, {}, out.extent);
+    }
+  }
+};
+
+}  // namespace kiln::detail::inline KILN_DETAIL_TARGET

@@ -1,0 +1,229 @@
+// The microkernel of backward_weights: sums the tiles of one group of a slice over one block of pixels.
+#pragma once
+
+#include <array>
+
+#include <kiln/convolution/direct_weights/plan.hpp>
+#include <kiln/simd/memory.hpp>
+#include <kiln/simd/multiply_add.hpp>
+
+namespace kiln::detail::inline KILN_DETAIL_TARGET {
+
+template <class Layer>
+class gradient_kernel {
+  static constexpr const gradient_plan& plan = Layer::plan;
+  using T = typename Layer::compute;
+  using V = vec<T, plan.lanes>;
+
+ public:
+  /// `src` and `diff` are the group's first channel at the block's start. Adds to `sums`, or overwrites them if `first`
+  /// is set. Calls `meanwhile()` before each of the plan's block_stints().
+  template <class F>
+  KILN_DETAIL_INLINE static void run(const T* src, const T* diff, index_t channels, const pixel_blocks::box& box,
+                                     T* sums, bool first, F& meanwhile) {
+    for (index_t c = 0; c < channels; c += width) {
+      for (index_t item = 0; item < items; item += rows) {
+        sum_tile(src + c, displaced(diff, depthwise ? c : 0), item, box, sums + c * channel_step, first, meanwhile);
+      }
+    }
+  }
+
+ private:
+  static constexpr int rows = static_cast<int>(plan.rows);
+  static constexpr int columns = static_cast<int>(plan.columns);
+  static constexpr bool item_lanes = plan.use == gradient_lanes::items;
+  static constexpr bool depthwise = plan.depthwise();
+  static constexpr index_t width = plan.width();
+  static constexpr index_t taps = plan.taps();
+  static constexpr index_t items = plan.item_registers();
+  static constexpr index_t src_pitch = (plan.stages_src ? plan.src_stage().layout : Layer::dst_strides).spatial[2];
+  static constexpr input_stage diff_stage = plan.diff_stage();
+  static constexpr strides diff_layout = [] {
+    const strides s = plan.stages_diff ? diff_stage.laid_out().layout : Layer::src_strides;
+    return strides{.sample = s.sample, .channel = 1, .spatial = s.spatial};
+  }();
+
+  static constexpr index_t tap_step(int axis) {
+    return plan.stages_diff ? diff_stage.step(axis) : plan.axes[axis].step;
+  }
+
+  /// From one channel of src to the next among the sums.
+  static constexpr index_t channel_step = item_lanes ? taps * plan.slice_outputs : 1;
+
+  /// Where each pixel's window starts, from the block's first. A table keeps the sum one flat loop.
+  static constexpr auto windows = [] {
+    constexpr point block = plan.blocks.block;
+    std::array<index_t, pixel_blocks::pixels(block)> result{};
+    for (index_t p = 0; p < pixel_blocks::pixels(block); ++p) {
+      const index_t row = p / block.x[2];
+      const index_t plane = row / block.x[1];
+      const point at{plane / block.x[0],
+                     0,
+                     {plane % block.x[0] * plan.axes[0].pace, row % block.x[1] * plan.axes[1].pace,
+                      p % block.x[2] * plan.axes[2].pace}};
+      result[p] = offset_of(diff_layout, at);
+    }
+    return result;
+  }();
+
+  struct item_place {
+    index_t diff;                ///< Within a window.
+    index_t sum;                 ///< Among the sums of one channel.
+    index_t lanes;               ///< How many of its lanes count.
+    std::array<index_t, 3> tap;  ///< From the window's first cell.
+  };
+
+  KILN_DETAIL_INLINE static item_place place_of(index_t item) {
+    constexpr std::size_t run_registers = plan.run_registers();
+    constexpr std::size_t row = plan.axes[2].kernel;
+    constexpr std::size_t plane = plan.axes[1].kernel;
+    constexpr std::array<index_t, 3> step{tap_step(0), tap_step(1), tap_step(2)};
+    constexpr index_t run_taps = plan.run_taps();
+    constexpr index_t pitch = plan.sums_pitch();
+    const std::size_t k = static_cast<std::size_t>(item) / run_registers * run_taps;
+    const auto tap = static_cast<index_t>(k);
+    const index_t along =
+        static_cast<index_t>(static_cast<std::size_t>(item) % run_registers) * (item_lanes ? V::lanes : 1);
+    const point at{0,
+                   along,
+                   {static_cast<index_t>(k / row / plane) * step[0], static_cast<index_t>(k / row % plane) * step[1],
+                    static_cast<index_t>(k % row) * step[2]}};
+    if constexpr (item_lanes) {
+      return {offset_of(diff_layout, at), tap * plan.slice_outputs + along,
+              min(run_taps * plan.slice_outputs - along, V::lanes), at.x};
+    }
+    return {offset_of(diff_layout, at), (along * taps + tap) * pitch, V::lanes, at.x};
+  }
+
+  /// The last tile may have too few items, and then repeats one.
+  KILN_DETAIL_INLINE static item_place place_of(index_t item, int row) {
+    return place_of(items % rows == 0 ? item + row : min(item + row, items - 1));
+  }
+
+  /// Adds the products of one pixel, whose window lies `at` beyond those of `from`.
+  template <int Rows>
+  KILN_DETAIL_INLINE static void multiply(V (&tile)[Rows][columns], const T* const* from, index_t at, const T* src) {
+    multiply_add<Rows, columns, depthwise>(
+        tile,
+        [&](int r, int c) KILN_DETAIL_LAMBDA_INLINE {
+          const T* const cell = plan.clips ? displaced(from[r], at) : from[r] + at;
+          if constexpr (depthwise) return load<V>(cell + c * V::lanes);
+          return item_lanes ? load<V>(cell) : broadcast<V>(*cell);
+        },
+        [&](int c)
+            KILN_DETAIL_LAMBDA_INLINE { return item_lanes ? broadcast<V>(src[c]) : load<V>(src + c * V::lanes); });
+  }
+
+  /// Cuts `run`, of at most `Most` pixels, into stints.
+  template <index_t Most, class F, class Body>
+  KILN_DETAIL_INLINE static void for_each_stint(interval run, F& meanwhile, Body body) {
+    do {
+      const index_t end = plan.stint >= Most ? run.end : min(run.begin + plan.stint, run.end);
+      meanwhile();
+      body(interval{run.begin, end});
+      run.begin = end;
+    } while (plan.stint < Most && run.begin < run.end);
+  }
+
+  template <class F>
+  KILN_DETAIL_INLINE static void sum_whole(V (&tile)[rows][columns], const T* src, const T* diff, index_t item,
+                                           index_t pixels, F& meanwhile) {
+    const T* from[rows];
+    KILN_DETAIL_UNROLL
+    for (int r = 0; r < rows; ++r) from[r] = concealed(diff + place_of(item, r).diff);
+    const index_t* window = windows.data();
+    for_each_stint<windows.size()>({0, pixels}, meanwhile, [&](interval stint) KILN_DETAIL_LAMBDA_INLINE {
+      const index_t* const end = concealed(windows.data() + stint.end);
+      if (window == end) __builtin_unreachable();
+      KILN_DETAIL_STEPS(2)
+      for (; window != end; ++window) {
+        multiply(tile, from, *window, src);
+        src += src_pitch;
+      }
+    });
+  }
+
+  /// The same where windows overhang. The pixels at a border are summed an item at a time.
+  template <class F>
+  KILN_DETAIL_INLINE static void sum_clipped(V (&tile)[rows][columns], const T* src, const T* diff, index_t item,
+                                             const pixel_blocks::box& box, F& meanwhile) {
+    constexpr auto axes = plan.axes;
+    constexpr index_t pitch = axes[2].pace * diff_layout.spatial[2];
+    const auto in_box = [&](interval positions, int axis) KILN_DETAIL_LAMBDA_INLINE {
+      return intersect({positions.begin - box.first.x[axis], positions.end - box.first.x[axis]}, {0, box.size.x[axis]});
+    };
+    index_t offsets[rows];
+    interval live[rows][3];
+    KILN_DETAIL_UNROLL
+    for (int r = 0; r < rows; ++r) {
+      const item_place place = place_of(item, r);
+      offsets[r] = place.diff;
+      KILN_DETAIL_UNROLL
+      for (int i = 0; i < 3; ++i)
+        live[r][i] = in_box(axes[i].reading_inside(axes[i].highest - axes[i].halo + place.tap[i]), i);
+    }
+    const interval inner[3] = {in_box(axes[0].inner_positions(), 0), in_box(axes[1].inner_positions(), 1),
+                               in_box(axes[2].inner_positions(), 2)};
+
+    const index_t count = box.size.n * box.size.x[0] * box.size.x[1];
+    for (index_t row = 0, n = 0, d = 0, h = 0; row < count; ++row, src += box.size.x[2] * src_pitch) {
+      const index_t start = offset_of(diff_layout, {n, 0, {d * axes[0].pace, h * axes[1].pace, 0}});
+      const interval whole = inner[0].holds(d) && inner[1].holds(h) && !inner[2].empty() ? inner[2] : interval{};
+      const T* from[rows];
+      KILN_DETAIL_UNROLL
+      for (int r = 0; r < rows; ++r) from[r] = concealed(displaced(diff, start + offsets[r]));
+      for_each_stint<plan.blocks.block.x[2]>(whole, meanwhile, [&](interval stint) KILN_DETAIL_LAMBDA_INLINE {
+        KILN_DETAIL_ROLLED
+        for (index_t x = stint.begin; x < stint.end; ++x)
+          multiply(tile, from, concealed(x * pitch), src + x * src_pitch);
+      });
+
+      KILN_DETAIL_UNROLL
+      for (int r = 0; r < rows; ++r) {
+        if (!live[r][0].holds(d) || !live[r][1].holds(h)) continue;
+        V single[1][columns];
+        KILN_DETAIL_UNROLL
+        for (int c = 0; c < columns; ++c) single[0][c] = tile[r][c];
+        KILN_DETAIL_ROLLED
+        for (index_t x = live[r][2].begin; x < live[r][2].end; ++x) {
+          if (x == whole.begin && (x = whole.end) >= live[r][2].end) break;
+          multiply(single, from + r, x * pitch, src + x * src_pitch);
+        }
+        KILN_DETAIL_UNROLL
+        for (int c = 0; c < columns; ++c) tile[r][c] = single[0][c];
+      }
+      if (++h < box.size.x[1]) continue;
+      h = 0;
+      if (++d < box.size.x[0]) continue;
+      d = 0;
+      ++n;
+    }
+  }
+
+  template <class F>
+  KILN_DETAIL_NOINLINE static void sum_tile(const T* src, const T* diff, index_t item, const pixel_blocks::box& box,
+                                            T* sums, bool first, F& meanwhile) {
+    V tile[rows][columns];
+    KILN_DETAIL_UNROLL
+    for (int i = 0; i < rows * columns; ++i) tile[i / columns][i % columns] = V{};
+    if constexpr (plan.clips) {
+      sum_clipped(tile, src, diff, item, box, meanwhile);
+    } else {
+      sum_whole(tile, src, diff, item, pixel_blocks::pixels(box.size), meanwhile);
+    }
+
+    item = concealed(item);  // Works the places out again, which is cheaper than keeping them through the loop.
+    KILN_DETAIL_UNROLL
+    for (int r = 0; r < rows; ++r) {
+      if (items % rows != 0 && item + r >= items) break;
+      const item_place place = place_of(item + r);
+      KILN_DETAIL_UNROLL
+      for (int c = 0; c < columns; ++c) {
+        T* const to = sums + place.sum + c * (item_lanes ? channel_step : V::lanes);
+        store_first(to, first ? tile[r][c] : tile[r][c] + load_first<V>(to, place.lanes), place.lanes);
+      }
+    }
+  }
+};
+
+}  // namespace kiln::detail::inline KILN_DETAIL_TARGET

@@ -1,0 +1,330 @@
+// The plan of backward_weights.
+//
+// For each pixel of src, every channel c of it meets every *item* (o, k) of the window of diff_dst that it fed. A
+// register tile sums some channels by some items over a block of pixels. A task sums a *slice* of the weights over a
+// *share* of the blocks, and the shares are added in order, so the bits do not depend on who runs the tasks.
+#pragma once
+
+#include <kiln/convolution/common/pixel_blocks.hpp>
+#include <kiln/convolution/common/stage_layout.hpp>
+#include <kiln/convolution/direct/cost.hpp>
+
+namespace kiln::detail {
+
+enum class gradient_lanes {
+  channels,   ///< Channels of src. An item is broadcast.
+  items,      ///< Adjacent items. A channel of src is broadcast.
+  depthwise,  ///< Groups of one channel, on both sides.
+};
+
+/// Its axes are the adjoint's, so a position is a pixel of src, and an input one of diff_dst.
+struct gradient_plan {
+  std::array<phased_axis, 3> axes{};
+  index_t groups = 1;    ///< With gradient_lanes::depthwise there is one, of all channels and one output.
+  index_t channels = 1;  ///< Of src, in one group.
+  index_t outputs = 1;   ///< The channels of diff_dst, in one group.
+  index_t line = 16;
+
+  gradient_lanes use = gradient_lanes::channels;
+  int lanes = 1;
+  index_t columns = 1;  ///< Registers along the channels of src.
+  index_t rows = 1;     ///< Registers along the items.
+
+  index_t slice_groups = 1;  ///< A slice is whole groups, or some channels by some outputs of one.
+  index_t slice_channels = 1;
+  index_t slice_outputs = 1;
+  index_t shares = 1;
+  pixel_blocks blocks{};
+  bool stages_src = true;  ///< Otherwise the kernel reads the tensor as it lies.
+  bool stages_diff = true;
+  bool clips = false;       ///< Whether it does so although windows overhang diff_dst.
+  bool prefetches = false;  ///< Whether a task fetches its next block while it sums one,
+  index_t stint = 1;        ///< and after how many pixels of a tile it asks for a few more lines.
+  double slots_per_sample = 1e300;
+
+  [[nodiscard]] constexpr bool depthwise() const { return use == gradient_lanes::depthwise; }
+  [[nodiscard]] constexpr index_t taps() const { return axes[0].kernel * axes[1].kernel * axes[2].kernel; }
+  [[nodiscard]] constexpr index_t weights() const { return groups * channels * outputs * taps(); }
+  [[nodiscard]] constexpr index_t slices() const {
+    return ceil_div(groups, slice_groups) * ceil_div(channels, slice_channels) * ceil_div(outputs, slice_outputs);
+  }
+
+  /// The channels of src in one tile.
+  [[nodiscard]] constexpr index_t width() const { return use == gradient_lanes::items ? columns : columns * lanes; }
+
+  /// How many taps of the last axis make one *run* of adjacent items with their outputs.
+  [[nodiscard]] constexpr index_t run_taps() const {
+    return use == gradient_lanes::items && axes[2].step == 1 && slice_groups == 1 ? axes[2].kernel : 1;
+  }
+  [[nodiscard]] constexpr index_t run_registers() const {
+    return use == gradient_lanes::items ? ceil_div(run_taps() * slice_outputs, lanes) : slice_outputs;
+  }
+  /// The registers that a slice's items fill.
+  [[nodiscard]] constexpr index_t item_registers() const { return taps() / run_taps() * run_registers(); }
+
+  [[nodiscard]] constexpr index_t slice_tiles() const {
+    return slice_groups * ceil_div(slice_channels, width()) * ceil_div(item_registers(), rows);
+  }
+
+  /// How often the tiles of a block stop to prefetch. Those that clip go by rows.
+  [[nodiscard]] constexpr index_t block_stints() const {
+    const index_t run = clips ? blocks.block.x[2] : pixel_blocks::pixels(blocks.block);
+    return slice_tiles() * pixel_blocks::pixels(blocks.block) / run * ceil_div(run, stint);
+  }
+
+  /// Both stages are channels-last. Vectors may reach past their last channel, into lanes that nothing keeps.
+  [[nodiscard]] constexpr stage src_stage() const {
+    return stages_src ? stage_format{line}.lay_out({blocks.block.n, slice_groups * slice_channels, blocks.block.x})
+                      : stage{};
+  }
+  [[nodiscard]] constexpr input_stage diff_stage() const {
+    const index_t count = depthwise() ? slice_channels : slice_groups * slice_outputs;
+    return {axes, {blocks.block.n, count, blocks.block.x}, {line, 0, run_taps() == 1}};
+  }
+  [[nodiscard]] constexpr index_t diff_stage_size() const { return stages_diff ? diff_stage().laid_out().size : 0; }
+  [[nodiscard]] constexpr index_t overhang() const { return round_up(columns * lanes, line); }
+
+  /// The sums of one group of a slice, by output, tap and channel, or with lanes of items by channel, tap and output.
+  [[nodiscard]] constexpr index_t sums_pitch() const {
+    return stage_format{line}.pitch(round_up(slice_channels, width()));
+  }
+  [[nodiscard]] constexpr index_t group_sums() const { return sums_pitch() * slice_outputs * taps(); }
+  [[nodiscard]] constexpr index_t slice_sums() const { return round_up(slice_groups * group_sums(), line); }
+};
+
+/// Tries tiles and then slices against a cost model, in slots.
+class gradient_planner {
+ public:
+  constexpr gradient_planner(const deconv_problem& adjoint, const machine& target)
+      : problem_(adjoint), target_(target), extent_(adjoint.geometry.dst_extent()) {
+    if (extent_.n == dynamic) extent_.n = typical_batch;
+  }
+
+  [[nodiscard]] constexpr gradient_plan best() const {
+    gradient_plan result;
+    for (const auto use : {gradient_lanes::channels, gradient_lanes::items, gradient_lanes::depthwise}) {
+      if ((use == gradient_lanes::depthwise) != is_depthwise(problem_.geometry)) continue;
+      if (use == gradient_lanes::items && target_.vector_bytes == 0) continue;
+      const gradient_plan found = best_slices(best_tile(use));
+      if (found.slots_per_sample < result.slots_per_sample) result = found;
+    }
+    choose_prefetching(result);
+    return result;
+  }
+
+ private:
+  /// Each row has a pointer of its own, and x86 has few registers for those.
+  static constexpr index_t most_rows = 10;
+  static constexpr index_t most_pixels = 512;
+  static constexpr index_t shared_bytes = index_t{8} * 1024 * 1024;
+
+  /// Of src and diff_dst together.
+  [[nodiscard]] constexpr index_t elements() const {
+    point diff = problem_.geometry.src_extent();
+    diff.n = extent_.n;
+    return saturating_add(saturating_volume(extent_), saturating_volume(diff));
+  }
+
+  /// The processor follows a depthwise kernel unaided.
+  constexpr void choose_prefetching(gradient_plan& p) const {
+    p.prefetches = target_.prefetches_to_level2() && !p.depthwise() &&
+                   elements() > 2 * target_.level2_bytes() / problem_.element_bytes;
+    const index_t pixels = pixel_blocks::pixels(p.blocks.block);
+    const index_t fetched = pixels * p.slice_groups * p.slice_channels + saturating_volume(p.diff_stage().box());
+    p.stint = p.prefetches ? min(max(burst_lines * p.line * pixels * p.slice_tiles() / fetched, 8), pixels) : pixels;
+  }
+
+  /// The slots of one slice for one pixel, and the number of its tiles.
+  struct work {
+    double slots;
+    double tiles;
+  };
+
+  [[nodiscard]] constexpr work slice_work(const gradient_plan& p) const {
+    const double sums = real(p.rows * p.columns);
+    const double loads = p.depthwise() ? sums + real(p.columns) : real(p.rows + p.columns);
+    const double tiles = real(p.slice_tiles());
+    const double unaligned = p.use == gradient_lanes::items ? real(p.rows) : 0;
+    // A depthwise tile narrower than a cache line streams the rest of the line too.
+    const index_t vectors = p.depthwise()                    ? (p.width() < min(p.line, p.channels) ? p.rows : 0)
+                            : p.use == gradient_lanes::items ? p.rows
+                                                             : p.columns;
+    const double streamed = pixel_blocks::pixels(extent_) > 64
+                                ? target_.streamed_vector_slots() * (0.6 * real(vectors) + 0.3 * larger(loads - 6, 0))
+                                : 0;
+    // With few items, src is read in place even if its pixels crowd the cache, and each tile fetches it anew.
+    const bool crowded = p.use == gradient_lanes::channels && p.taps() * p.outputs <= 64 &&
+                         cache_sets(problem_.dst.spatial[2] * problem_.element_bytes) <= 4;
+    const double refetched = crowded && target_.vector_bytes == 64 ? real(p.columns) : 0;
+    return {tiles * (larger(larger(sums, loads + unaligned), 6) + 0.1 * loads + 0.5 + streamed + refetched), tiles};
+  }
+
+  [[nodiscard]] constexpr gradient_plan best_tile(gradient_lanes use) const {
+    const deconv_geometry& g = problem_.geometry;
+    gradient_plan p{{}, g.groups, g.out_channels, g.in_channels, 64 / problem_.element_bytes, use};
+    for (int i = 0; i < 3; ++i) p.axes[i] = split_phases(g.axes[i], false);
+    if (p.depthwise()) {
+      p.channels = g.groups;
+      p.groups = 1;
+    }
+    p.slice_channels = p.channels;
+    p.slice_outputs = p.outputs;
+    p.lanes =
+        target_.lanes_for(use == gradient_lanes::items ? p.run_taps() * p.outputs : p.channels, problem_.element_bytes);
+
+    gradient_plan result = p;
+    double least = 1e300;
+    const index_t useful = use == gradient_lanes::items ? min(p.channels, 14) : min(ceil_div(p.channels, p.lanes), 4);
+    for (p.columns = 1; p.columns <= useful; ++p.columns) {
+      for (p.rows = 1; p.rows <= min(most_rows, p.item_registers()); ++p.rows) {
+        const index_t held = p.depthwise() ? 1 : min(p.rows, p.columns);
+        if (p.rows * p.columns + held + (target_.fused ? 1 : 2) > target_.registers) break;
+        if (const double slots = slice_work(p).slots; slots < least) {
+          least = slots;
+          result = p;
+        }
+      }
+    }
+    return result;
+  }
+
+  /// Halves the slice along each side in turn. Smaller slices stage the tensors more often, and need fewer shares.
+  [[nodiscard]] constexpr gradient_plan best_slices(gradient_plan p) const {
+    const double total = slice_work(p).slots * real(p.groups) * real(pixel_blocks::pixels(extent_)) +
+                         real(p.weights()) / 2 + real(elements()) * 0.6;
+    const index_t tasks = tasks_worth(total);
+    gradient_plan result;
+    const auto offer = [&](index_t groups, index_t channels, index_t outputs) {
+      p.slice_groups = groups;
+      p.slice_channels = channels;
+      p.slice_outputs = outputs;
+      const gradient_plan costed = with_blocks(p, tasks);
+      if (costed.slots_per_sample < result.slots_per_sample) result = costed;
+    };
+    for (index_t groups = p.groups; groups > 1; groups = ceil_div(groups, 2)) offer(groups, p.channels, p.outputs);
+    const auto halved = [](index_t size, index_t unit) { return size <= unit ? 0 : round_up(ceil_div(size, 2), unit); };
+    for (index_t channels = p.channels; channels > 0; channels = halved(channels, p.width())) {
+      for (index_t outputs = p.outputs; outputs > 0; outputs = halved(outputs, outputs > p.lanes ? p.lanes : 1)) {
+        offer(1, channels, outputs);
+      }
+    }
+    return result;
+  }
+
+  /// Chooses the shares and blocks for a slice, and costs the whole.
+  [[nodiscard]] constexpr gradient_plan with_blocks(gradient_plan p, index_t tasks) const {
+    const index_t bytes = problem_.element_bytes;
+    const index_t pixels = pixel_blocks::pixels(extent_);
+    const index_t cache = target_.level2_bytes() / bytes;
+    const index_t sums = p.slice_sums();
+    p.stages_src = !reads_src_in_place(p);
+    p.shares = min(min(ceil_div(tasks, p.slices()), max(shared_bytes / bytes / sums / p.slices(), 1)), pixels);
+
+    // With few tiles to a block, staging is much of the work, and is faster if the block stays in the first cache.
+    const bool light = p.slice_tiles() <= 16 && p.slice_groups * p.slice_channels >= 16 &&
+                       p.axes[1].halo < p.axes[1].pace && !p.depthwise();
+    index_t most = min(light ? 96 : most_pixels, pixels / p.shares);
+    index_t staged = 0;
+    for (;; most /= 2) {
+      p.blocks = cut_pixels(extent_, most);
+      staged = saturating_volume(p.blocks.block) * p.slice_groups * p.slice_channels + p.diff_stage().laid_out().size;
+      if (most == 1 || staged <= cache * 3 / 8) break;
+    }
+    const index_t blocks = p.blocks.count(extent_.n);
+    const work w = slice_work(p);
+    const point diff = p.diff_stage().box();
+    const double staging = copy_slots(problem_.src, diff.c, diff);
+    const double in_place = 0.4 * staging + clipping_slots(p, w);
+    p.stages_diff = !can_read_diff(p) || in_place > staging;
+    p.clips = !p.stages_diff && overhangs(p);
+    const double per_block =
+        copy_slots(problem_.dst, p.slice_groups * p.slice_channels, p.blocks.block) * (p.stages_src ? 1 : 0.4) +
+        (p.stages_diff ? staging : in_place) + w.tiles * real(p.rows * (4 * p.columns + 8) + 30) + 200;
+    const double per_share = real(sums) * (0.6 / real(p.shares) + (p.shares > 1 ? 0.5 : 0)) + 200;
+    double slots = real(p.slices()) * (w.slots * real(pixels) + per_block * real(blocks) + per_share * real(p.shares));
+
+    if (const index_t got = p.slices() * p.shares; got < tasks) slots *= 2 - 0.5 * real(got) / real(tasks);
+    if (sums > cache * 3 / 8) slots *= 1 + real(sums) / real(cache);
+    if (staged > cache / 2) slots *= 1 + real(staged) / real(cache);
+    p.slots_per_sample = slots / real(extent_.n);
+    return p;
+  }
+
+  /// Whether a tensor's channels are adjacent, at a pitch that does not crowd a few sets of the cache with lines that
+  /// other tiles need too. The second cache keeps up with the large tiles of AVX-512.
+  [[nodiscard]] constexpr bool is_fit_to_read(const gradient_plan& p, const strides& s, index_t channels,
+                                              index_t pace) const {
+    return s.block == 1 && (s.channel == 1 || channels == 1) &&
+           (s.spatial[2] * pace * problem_.element_bytes % 2048 != 0 || p.depthwise() || target_.vector_bytes == 64);
+  }
+
+  /// The kernel steps through src at one pitch, and reads whole tiles.
+  [[nodiscard]] constexpr bool reads_src_in_place(const gradient_plan& p) const {
+    const strides& s = problem_.dst;
+    index_t pitch = s.spatial[2];
+    for (int i = 2; i >= 0; --i) {
+      if (extent_.x[i] > 1 && s.spatial[i] != pitch) return false;
+      pitch *= extent_.x[i];
+    }
+    const bool repays_a_copy = s.spatial[2] * problem_.element_bytes % 1024 == 0 && p.item_registers() > 16 * p.rows;
+    return !problem_.narrow_dst && is_fit_to_read(p, s, extent_.c, 1) && !repays_a_copy &&
+           (extent_.n == 1 || s.sample == pitch) && p.channels % p.width() == 0;
+  }
+
+  [[nodiscard]] static constexpr bool overhangs(const gradient_plan& p) {
+    for (const phased_axis& a : p.axes) {
+      if (!a.stays_inside(0, a.positions)) return true;
+    }
+    return false;
+  }
+
+  /// What a block costs more if the kernel minds the borders: a little for each row, and a lot for a pixel at one.
+  [[nodiscard]] constexpr double clipping_slots(const gradient_plan& p, const work& w) const {
+    if (!overhangs(p)) return 0;
+    double inside = 1;
+    double live = 1;
+    for (const phased_axis& a : p.axes) {
+      inside *= real(a.inner_positions().size()) / real(a.positions);
+      live *= cover(a, 1).taps / real(a.positions * a.taps);
+    }
+    const double pixels = real(pixel_blocks::pixels(p.blocks.block));
+    const double singly = w.tiles * real(p.rows) * larger(2 * real(p.columns), 5);
+    return pixels * (larger(live - inside, 0) * singly - (1 - inside) * w.slots) +
+           pixels / real(p.blocks.block.x[2]) * w.tiles * real(6 * p.rows + 10);
+  }
+
+  /// Every register of items must be whole, and one that holds several taps cannot be clipped.
+  [[nodiscard]] constexpr bool can_read_diff(const gradient_plan& p) const {
+    const strides& s = problem_.src;
+    const point extent = problem_.geometry.src_extent();
+    if (p.run_taps() > 1 && overhangs(p)) return false;
+    const bool runs_are_whole =
+        p.run_taps() * p.slice_outputs % p.lanes == 0 && (p.run_taps() == 1 || s.spatial[2] == p.slice_outputs);
+    const bool whole = p.depthwise()
+                           ? p.channels % p.width() == 0
+                           : p.outputs % p.slice_outputs == 0 && (p.use == gradient_lanes::channels || runs_are_whole);
+    return !problem_.converts_src && is_fit_to_read(p, s, extent.c, p.axes[2].pace) && whole;
+  }
+
+  /// The slots to stage `channels` of the pixels of `box`. Parts of cache lines cost as much as whole ones.
+  [[nodiscard]] constexpr double copy_slots(const strides& tensor, index_t channels, const point& box) const {
+    const index_t line = 64 / problem_.element_bytes;
+    const double rows = real(box.n * box.x[0] * box.x[1]);
+    if (tensor.block > 1 || tensor.channel == 1) {
+      const double lines =
+          channels == tensor.spatial[2] ? real(channels) / real(line) : real(ceil_div(channels, line)) + 1;
+      return rows * (real(box.x[2]) * lines * 5 + 10);
+    }
+    return rows * real(ceil_div(box.x[2], line)) * real(channels <= 8 ? channels : round_up(channels, line)) * 9;
+  }
+
+  deconv_problem problem_;
+  machine target_;
+  point extent_;
+};
+
+constexpr gradient_plan plan_gradient(const deconv_problem& adjoint, const machine& target) {
+  return gradient_planner(adjoint, target).best();
+}
+
+}  // namespace kiln::detail

@@ -1,0 +1,109 @@
+// The Winograd form of backward_weights, on arguments that are known to be good.
+//
+// It is forward's flow transposed: src is transformed as there, diff_dst by the transpose of the outputs' transform,
+// and the sum of their products over the tiles by the transpose of the weights'.
+#pragma once
+
+#include <kiln/convolution/common/gemm.hpp>
+#include <kiln/convolution/common/pixel_blocks.hpp>
+#include <kiln/convolution/winograd/fetch.hpp>
+#include <kiln/convolution/winograd/tiles.hpp>
+#include <kiln/convolution/winograd/weights.hpp>
+#include <kiln/exec/executor.hpp>
+#include <kiln/exec/scratch.hpp>
+
+namespace kiln::detail::inline KILN_DETAIL_TARGET::winograd {
+
+/// A task sums a piece over a share of the tiles. Sums are formed in levels: tiles, blocks, deposits, shares. That
+/// bounds their error.
+template <class Layer>
+class gradient {
+  static constexpr const plan& p = Layer::plan;
+  using T = typename Layer::compute;
+  using weights_spec = typename Layer::plain_weights::template with_element<T>;
+
+  static constexpr index_t weights = saturating_volume(Layer::forward.weights_extent());
+  static constexpr index_t share_size = round_up(weights, p.line);
+
+  // A thread's scratch, in elements: the stage, both transformed tensors, and the sums.
+  static constexpr index_t inputs_at = p.stage_size();
+  static constexpr index_t outputs_at = inputs_at + p.shape.points() * p.in_plane();
+  static constexpr index_t sums_at = outputs_at + p.shape.points() * p.out_plane();
+
+ public:
+  /// The first share goes straight to diff_weights.
+  static constexpr scratch_need need{(p.shares - 1) * share_size * index_t{sizeof(T)},
+                                     (sums_at + p.shape.points() * p.gradient_plane()) * index_t{sizeof(T)}};
+
+  using arguments = gradient_arguments<typename Layer::src_element, typename Layer::dst_element, T>;
+
+  template <class Executor>
+  KILN_DETAIL_INLINE static void run(const arguments& a, const scratch_space& scratch, Executor& executor) {
+    const index_t tiles = a.batch * p.sample_tiles();
+    const index_t shares = min(p.shares, tiles);
+    if (tiles == 0 && !a.accumulate) zero_run(a.diff_weights, weights);
+
+    T* const later = scratch.shared<T>();
+    run_tasks(executor, shares * p.pieces(), p.slots_per_sample * static_cast<double>(a.batch),
+              [&](index_t task, int thread) {
+                const index_t share = task / p.pieces();
+                run_task(a, task % p.pieces(), share_of(tiles, shares, share),
+                         share == 0 ? a.diff_weights : later + (share - 1) * share_size, share == 0 && a.accumulate,
+                         scratch.of_thread<T>(thread));
+              });
+    if (shares <= 1) return;
+    run_tasks(executor, ceil_div(weights, merge_length), static_cast<double>(shares * weights) / 8,
+              [&](index_t task, int /*thread*/) {
+                const index_t first = task * merge_length;
+                for (index_t share = 0; share < shares - 1; ++share)
+                  add_run(later + share * share_size + first, a.diff_weights + first,
+                          min(merge_length, weights - first));
+              });
+  }
+
+ private:
+  static constexpr index_t blocks_a_deposit = 128;
+  static constexpr index_t merge_length = 2048;
+
+  static constexpr product_shape kernel_shape{p.rows, p.columns, 1, p.in_pitch(), p.out_pitch(), p.out_pitch(), 0};
+  using kernel = panel_product<vec<T, p.out.lanes>, kernel_shape>;
+  using fetcher = look_ahead<Layer, p.live_panels()>;
+
+  KILN_DETAIL_NOINLINE static void run_task(const arguments& a, index_t piece, interval tiles, T* to, bool adds,
+                                            T* scratch) {
+    const index_t group = piece / p.in.parts / p.out.parts;
+    const part in = p.in.part_at(group, piece / p.out.parts % p.in.parts);
+    const part out = p.out.part_at(group, piece % p.out.parts);
+    // Lanes that nothing keeps are still computed, and some processors are slow on the denormals of stale memory.
+    zero_run(scratch, inputs_at);
+
+    const index_t blocks = ceil_div(tiles.size(), p.block);
+    for (index_t b = 0; b < blocks; ++b) {
+      const interval share = share_of(tiles.size(), blocks, b);
+      const interval block{tiles.begin + share.begin, tiles.begin + share.end};
+      tile_walk<Layer, false>::read(a.src, in, block, scratch + inputs_at, scratch);
+      tile_walk<Layer, true>::read(a.diff_dst, out, block, scratch + outputs_at, scratch);
+      const interval next{block.end, min(block.end + p.block, a.batch * p.sample_tiles())};
+      fetcher meanwhile{{a.src, in, next}, {a.diff_dst, out, next}};
+      multiply(out, block.size(), scratch, b % blocks_a_deposit != 0, meanwhile);
+      if ((b + 1) % blocks_a_deposit == 0 || b + 1 == blocks) {
+        weight_transform<Layer, weights_spec>::deposit(scratch + sums_at, in, out, to, adds || b >= blocks_a_deposit);
+      }
+    }
+  }
+
+  /// The sums of idle panels stay stale. They feed only taps that the kernel lacks.
+  KILN_DETAIL_NOINLINE static void multiply(const part& out, index_t tiles, T* scratch, bool adds, fetcher& meanwhile) {
+    for (int u = 0; u < p.shape.points(); ++u) {
+      for (index_t panel = 0; panel < p.panels(); ++panel) {
+        if (!p.is_live(out, panel, u)) continue;
+        const index_t column = panel * p.panel_width();
+        meanwhile();
+        kernel::run(scratch + inputs_at + u * p.in_plane(), scratch + outputs_at + u * p.out_plane() + column,
+                    scratch + sums_at + u * p.gradient_plane() + column, p.depth(), tiles, adds);
+      }
+    }
+  }
+};
+
+}  // namespace kiln::detail::inline KILN_DETAIL_TARGET::winograd

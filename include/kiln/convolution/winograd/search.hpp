@@ -1,0 +1,355 @@
+// Cutting a layer into parts and blocks for one shape of tile: a cost model, and a search.
+//
+// Costs are in the slots of the direct form's model, so the two can be compared.
+#pragma once
+
+#include <kiln/convolution/winograd/plan.hpp>
+#include <kiln/convolution/winograd/shapes.hpp>
+
+namespace kiln::detail::inline KILN_DETAIL_TARGET::winograd {
+
+inline constexpr index_t thread_scratch_bytes = (index_t{2} << 20) - 4096;
+inline constexpr index_t shared_scratch_bytes = index_t{8} << 20;
+
+struct request {
+  deconv_problem problem;
+  machine target;
+  job purpose;
+  bool accumulates = false;
+  index_t packed_bytes = 0;  ///< Scratch may hold a copy of the weights of this size, beyond its other limits.
+};
+
+class planner {
+ public:
+  constexpr planner(const request& r, const tile_shape& shape)
+      : request_(r),
+        bytes_(r.problem.element_bytes),
+        cache_(real(r.target.level2_bytes() / bytes_)),
+        points_(shape.points()),
+        transform_(transform_slots(shape)) {
+    const deconv_geometry& g = r.problem.geometry;
+    trial_.shape = shape;
+    trial_.groups = g.groups;
+    trial_.line = 64 / bytes_;
+    trial_.in.channels = g.in_channels;
+    trial_.out.channels = g.out_channels;
+    for (int i = 0; i < 3; ++i) {
+      trial_.tiles[i] = ceil_div(positions_of(g.axes[i]), shape.tile[i]);
+      trial_.in.axes[i] = input_axis(g.axes[i], shape.tile[i], shape.taps[i]);
+      trial_.out.axes[i] = output_axis(g.axes[i], shape.tile[i], shape.taps[i]);
+      kernel_size_ *= g.axes[i].kernel;
+    }
+    tiles_ = batch_to_plan_for(g) * trial_.sample_tiles();
+    weights_ = saturating_volume(g.weights_extent());
+    search();
+  }
+
+  [[nodiscard]] constexpr plan best() const { return best_; }
+
+ private:
+  struct costed_side {
+    side cut;
+    double slots = 0;      ///< To transform one tile of one part.
+    double live = 1;       ///< The share of its runs that are not idle.
+    double cells = 0;      ///< The elements of the tensor in one tile of one part.
+    double far_slots = 0;  ///< To wait for one of them, if the tensor is larger than the cache.
+  };
+
+  struct side_list {
+    costed_side entries[16] = {};
+    int count = 0;
+  };
+
+  constexpr void search() {
+    const side_list ins = cuts_of(trial_.in, false);
+    const side_list outs = cuts_of(trial_.out, true);
+    for (int o = 0; o < outs.count; ++o) {
+      // Only backward_weights gains from cutting the inputs further than scratch demands.
+      const int most_tries = request_.purpose == job::gradient ? 5 : request_.purpose == job::plain ? 3 : 2;
+      for (int i = 0, tries = 0; i < ins.count && tries < most_tries; ++i)
+        tries += try_pair(ins.entries[i], outs.entries[o]) ? 1 : 0;
+    }
+  }
+
+  /// The ways to cut a side, larger parts first. The last holds one strip and one vector, which always fits.
+  [[nodiscard]] constexpr side_list cuts_of(side s, bool output) const {
+    const index_t lanes = request_.target.lanes(bytes_);
+    side_list result;
+    index_t previous = 0;
+    for (int split = 0; split <= 3; split += split == 0 ? 2 : 1) {
+      for (int i = 0; i < 3; ++i) s.axes[i].held = i < split ? 1 : s.axes[i].strips;
+      const index_t strips = s.held_strips();
+      if (strips == previous || (strips > 1 && strips * lanes > longest_row)) continue;
+      previous = strips;
+
+      // A folded run may overhang into the next position, whose old value must survive if it is added to.
+      const index_t run = s.axes[2].held * s.channels;
+      if (s.axes[2].held > 1 && s.channels % lanes != 0 && s.channels < 8 * lanes &&
+          strips * s.channels <= longest_row &&
+          !(output && request_.accumulates && run % request_.target.lanes_for(run, bytes_) != 0)) {
+        result.entries[result.count++] = make_side(s, s.channels, true, output);
+      }
+      const index_t widest = min(s.channels, max((output ? 64 * lanes : longest_row) / strips / lanes, 1) * lanes);
+      index_t last = 0;
+      // Strips are split to go beyond what whole ones allow, so few of those cuts are of use.
+      const index_t narrowest = result.count > 1 ? 2 * lanes : widest;
+      for (index_t count = ceil_div(s.channels, min(widest, narrowest)), n = 0; last == 0 || last > lanes; ++n) {
+        const index_t even = min(round_up(ceil_div(s.channels, count), lanes), s.channels);
+        const index_t chunk = n >= 6 ? min(lanes, s.channels) : even;
+        if (chunk != last) result.entries[result.count++] = make_side(s, chunk, false, output);
+        last = chunk;
+        count *= 2;
+      }
+    }
+    return result;
+  }
+
+  [[nodiscard]] constexpr costed_side make_side(side s, index_t chunk, bool folded, bool output) const {
+    const strides& tensor = output ? request_.problem.dst : request_.problem.src;
+    const side_axis& last = s.axes[2];
+    s.chunk = chunk;
+    s.folded = folded;
+    s.run = folded ? last.held * chunk : chunk;
+    s.runs = s.held_strips() / (folded ? last.held : 1);
+    s.lanes = request_.target.lanes_for(s.run, bytes_);
+    s.run_vectors = ceil_div(s.run, s.lanes);
+    s.parts = ceil_div(s.channels, chunk);
+    double live = 1;
+    for (int i = 0; i < 3; ++i) {
+      const side_axis& a = s.axes[i];
+      s.parts *= a.strips / a.held;
+      if (!folded || i < 2) live *= 1 - real(a.strips - a.long_strips) / real(a.strips * trial_.shape.points(i));
+    }
+
+    const bool adjacent = tensor.block > 1 || tensor.channel == 1 || s.channels * trial_.groups == 1;
+    const bool whole = folded ? s.run % s.lanes == 0 && tensor.spatial[2] == s.channels : s.channels % s.lanes == 0;
+    s.in_place = adjacent && tensor.block == 1 && whole &&
+                 !(output ? request_.problem.converts_dst : request_.problem.converts_src);
+
+    // A stage stays in the first cache. It takes long runs of whichever the tensor keeps together.
+    s.stage_channels = folded ? chunk : min(chunk, adjacent ? 4 * trial_.line : trial_.line);
+    const index_t pixel = folded ? chunk : round_up(s.stage_channels, s.lanes);
+    const index_t height = s.axes[1].stage_cells(s.axes[1].window);
+    const index_t rows = s.axes[0].stage_cells(s.axes[0].window) * height;
+    const index_t step = trial_.shape.tile[2] * last.stage_pace();
+    const index_t most = max(stage_bytes / bytes_ / (rows * pixel * step), 1);
+    s.stage_tiles = ceil_div(trial_.tiles[2], ceil_div(trial_.tiles[2], most));
+    const index_t cells = last.stage_cells((s.stage_tiles - 1) * trial_.shape.tile[2] + last.window);
+    const index_t row = trial_.odd_lines(cells * pixel + (folded ? s.lanes : 0));
+    s.stage = {.sample = rows * row, .channel = 1, .spatial = {height * row, row, pixel}};
+
+    const double vectors = real(s.runs * s.run_vectors);
+    const bool thinned = last.pace > last.stage_pace();
+    const double pixel_vectors = real(ceil_div(chunk, s.lanes));
+    const double per_cell = adjacent  ? 3 * pixel_vectors
+                            : thinned ? 2 * real(chunk)
+                                      : 6 * (chunk <= 6 ? real(chunk) / s.lanes : pixel_vectors);
+    const double per_row = real(cells) * per_cell + 30 * real(ceil_div(chunk, adjacent ? s.stage_channels : s.lanes));
+    const double staging = (real(rows) * per_row + 100) / real(s.stage_tiles);
+    point whole_tensor = output ? request_.problem.geometry.dst_extent() : request_.problem.geometry.src_extent();
+    whole_tensor.n = tiles_ / trial_.sample_tiles();
+    const double size = real(saturating_volume(whole_tensor));
+    return {s, vectors * transform_ + staging * (s.in_place ? border_share(s) : 1), live, real(rows * step * chunk),
+            size > cache_ ? 2 * streamed_byte_slots(size) * bytes_ : 0};
+  }
+
+  /// Roughly the share of the tiles that overhang the tensor.
+  [[nodiscard]] constexpr double border_share(const side& s) const {
+    double inside = 1;
+    for (int i = 0; i < 3; ++i) {
+      if (s.axes[i].size > 1) inside *= larger(1 - 1.5 / real(trial_.tiles[i]), 0);
+    }
+    return 1 - inside;
+  }
+
+  /// Chooses the register tile for `count` rows, and gives the slots of one row of all panels for one step of the sum.
+  constexpr double choose_registers(index_t count) {
+    const index_t vectors = trial_.out.runs * trial_.out.run_vectors;
+    const int registers = request_.target.registers - (request_.target.fused ? 1 : 2);
+    double least = 1e300;
+    for (int columns = 1; columns <= min(vectors, 4); ++columns) {
+      const index_t most = min(registers / columns - 1, 12);
+      if (most < columns) break;
+      const index_t rows = max(ceil_div(count, ceil_div(count, most)), 2);
+      const double height = real(min(rows, count));
+      const double loads = height + columns;
+      const double step = larger(larger(height * columns, 1.1 * loads), 8) + 0.1 * loads + 0.3;
+      const bool straddles = trial_.out.has_idle_runs() && trial_.out.run_vectors % columns != 0;
+      const double slots = real(ceil_div(vectors, columns)) * step / height * (straddles ? 1.1 : 1);
+      if (slots >= least) continue;
+      least = slots;
+      trial_.rows = static_cast<int>(rows);
+      trial_.columns = columns;
+    }
+    return least;
+  }
+
+  /// Tries blocks for a cut of each side, and says whether any fits.
+  constexpr bool try_pair(const costed_side& in, const costed_side& out) {
+    trial_.in = in.cut;
+    trial_.out = out.cut;
+    const index_t tile_size = points_ * (trial_.depth() + out.cut.runs * out.cut.run_vectors * out.cut.lanes);
+    const index_t most = min(thread_scratch_bytes / bytes_ * 7 / 8 / tile_size, tiles_);
+    if (most < 1) return false;
+    if (request_.purpose == job::gradient) return try_gradient(in, out, most);
+
+    bool fits = false;
+    const index_t slices = trial_.groups * out.cut.parts;
+    const double products =
+        real(tiles_ * points_ * slices * in.cut.parts) * real(trial_.depth() * out.cut.runs * out.cut.run_vectors);
+    const double estimate = products * in.live * out.live * 1.3 + real(tiles_ * slices) * (in.slots + out.slots);
+    const index_t enough = max(tiles_ / ceil_div(tasks_for(estimate), slices), 1);
+    index_t previous = 0;
+    for (const index_t size : {12, 24, 48, 96}) {
+      const index_t block = ceil_div(tiles_, ceil_div(tiles_, min(min(size, enough), most)));
+      if (block != previous) fits = try_block(in, out, block) || fits;
+      previous = block;
+    }
+    return fits;
+  }
+
+  /// How many tasks a pass needs, so that many cores can share it.
+  [[nodiscard]] static constexpr index_t tasks_for(double slots) {
+    const double share = slots / (2 * large_pass_slots);
+    return share >= 1 ? least_tasks : share < 0.1 ? 1 : static_cast<index_t>(share * share * real(least_tasks)) + 1;
+  }
+
+  /// The slots to transform the weights of one piece, or to transform their gradient back.
+  [[nodiscard]] constexpr double piece_slots() const {
+    const double vectors = real(trial_.depth() * trial_.out.runs * trial_.out.run_vectors);
+    const double taps = trial_.shape.taps[0] * trial_.shape.taps[1] * trial_.shape.taps[2];
+    const double gathering = transposes_kernels(trial_, kernel_size_) ? 6 : 4 * trial_.out.lanes;
+    return vectors * (taps * gathering + 3 * real(points_) + 10);
+  }
+
+  /// The share of its uses for which something comes from the third cache, if so many elements pass between them.
+  [[nodiscard]] constexpr double misses(double passing) const {
+    return passing > 1.25 * cache_ ? 1 : larger(passing / cache_ * 4 / 3 - 2.0 / 3, 0);
+  }
+
+  /// The slots to move a block of a side to or from its tensor, beyond those of its transform. A tensor that the cache
+  /// cannot hold is fetched during the products, if the block can then stay until it is used.
+  constexpr double choose_fetching(side& s, const costed_side& costed, double passing) const {
+    const double cells = costed.cells * real(trial_.block);
+    s.fetched = costed.far_slots > 0 && cells < cache_ / 2;
+    return cells * costed.far_slots * (s.fetched ? 0.25 + 0.25 * misses(passing + cells) : 1);
+  }
+
+  constexpr bool try_block(const costed_side& in, const costed_side& out, index_t block) {
+    trial_.block = block;
+    const double row = choose_registers(block);
+    const index_t inputs = points_ * trial_.in_plane();
+    const index_t outputs = points_ * trial_.out_plane();
+    const index_t piece = trial_.piece_size();
+    const index_t own = inputs + outputs + trial_.stage_size() + out.cut.run;
+    if (own * bytes_ > thread_scratch_bytes) return false;
+
+    const double blocks = real(ceil_div(tiles_, block));
+    const double slices = real(trial_.groups * out.cut.parts);
+    const double parts = real(in.cut.parts);
+    const double pieces = slices * parts;
+    const double tiles = real(tiles_);
+    const double live = in.live * out.live;
+    const double packed = pieces * real(piece);
+    const double sweeps = real(ceil_div(trial_.depth(), longest_sum)) * (in.live < 1 ? 1.3 : 1);
+    const double products =
+        real(points_) * pieces * live *
+        (tiles * row * (real(trial_.depth()) + 2 * sweeps) + blocks * real(trial_.panels()) * 50 * sweeps);
+
+    const double passing = real(inputs + outputs + piece);
+    const double spilled = misses(passing) * real(bytes_) * far_byte_slots;
+    const double read =
+        tiles * in.slots + blocks * (choose_fetching(trial_.in, in, passing) + 2 * spilled * real(inputs));
+    const double write = tiles * out.slots + blocks * (choose_fetching(trial_.out, out, passing) + 300);
+    const double common = products + slices * write + blocks * pieces * spilled * real(inputs + 2 * outputs);
+    const bool shares_fit = packed * real(bytes_) <= real(shared_scratch_bytes + request_.packed_bytes);
+    const bool piece_fits = (own + piece) * bytes_ <= thread_scratch_bytes;
+
+    for (const bool weights_stay : {false, true}) {
+      trial_.weights_stay = weights_stay;
+      trial_.packs_in_task = false;
+      const bool holds_inputs = parts == 1 && (!weights_stay || blocks == 1);
+      const double slots = common + read * (holds_inputs ? real(trial_.groups) : pieces);
+      const double cold = misses(real(inputs + outputs) + (weights_stay ? parts * real(piece) : packed));
+      const double first = packed > cache_ ? streamed_byte_slots(packed) : 0;
+      const double again = (blocks - 1) * cold * (weights_stay ? streamed_byte_slots(0) : first);
+      const double streamed = (first + again) * packed * live * real(bytes_);
+      const double shared = slots + larger(streamed - 0.7 * products, 0) + 0.25 * streamed;
+      trial_.prefetches_weights = streamed > 0;
+      if (request_.purpose == job::packed) {
+        offer(shared, blocks * slices);
+        continue;
+      }
+      if (shares_fit) offer(shared + pieces * piece_slots() + 1.5 * first * packed * real(bytes_), blocks * slices);
+      if (!weights_stay || !piece_fits) continue;
+      trial_.packs_in_task = true;
+      trial_.prefetches_weights = spilled > 0;
+      const double packs = pieces * (parts == 1 ? 1 : blocks);
+      offer(slots + packs * piece_slots() + (2 * packs + pieces * blocks) * spilled * real(piece) + 1e4,
+            blocks * slices);
+    }
+    return request_.purpose == job::packed || shares_fit || piece_fits;
+  }
+
+  constexpr bool try_gradient(const costed_side& in, const costed_side& out, index_t most) {
+    const double row = choose_registers(trial_.depth());
+    const index_t sums = points_ * trial_.gradient_plane();
+    const index_t pieces = trial_.pieces();
+    const index_t most_shares =
+        min(1 + (shared_scratch_bytes + weights_ * bytes_) / (round_up(weights_, trial_.line) * bytes_), tiles_);
+    const double tiles = real(tiles_);
+    const double products = real(points_ * pieces * trial_.depth()) * out.live * row;
+    const index_t tasks = tasks_for(1.5 * tiles * (products + real(pieces) * (in.slots + out.slots)));
+    trial_.shares = min(ceil_div(tasks, pieces), most_shares);
+    const double shares = real(trial_.shares);
+
+    bool fits = false;
+    const index_t share = ceil_div(tiles_, trial_.shares);
+    for (const index_t size : {32, 64, 128}) {
+      trial_.block = ceil_div(share, ceil_div(share, min(size, most)));
+      const index_t blocked = points_ * (trial_.in_plane() + trial_.out_plane());
+      if ((blocked + sums + trial_.stage_size()) * bytes_ > thread_scratch_bytes) break;
+      fits = true;
+      const double blocks = real(ceil_div(share, trial_.block)) * shares;
+      const double passing = real(blocked + sums);
+      const double moving = choose_fetching(trial_.in, in, passing) + choose_fetching(trial_.out, out, passing);
+      const double per_piece = tiles * (in.slots + out.slots) + shares * (piece_slots() + 500) +
+                               blocks * (moving + misses(passing) * 2 * passing * real(bytes_) * far_byte_slots);
+      const double merging = (shares - 1) * real(weights_ * bytes_) * 0.3;
+      offer(products * (tiles + 5 * blocks) + real(pieces) * per_piece + merging, real(pieces) * shares);
+      if (size >= share) break;
+    }
+    return fits;
+  }
+
+  constexpr void offer(double slots, double tasks) {
+    const double wanted = real(tasks_for(slots));
+    const double cost = tasks < wanted ? slots * (3 - 1.5 * tasks / wanted) : slots;
+    if (cost >= best_.cost) return;
+    best_ = trial_;
+    best_.cost = cost;
+    best_.slots_per_sample = slots * real(trial_.sample_tiles()) / real(tiles_);
+  }
+
+  /// Weights that are too many for the third cache come from memory.
+  [[nodiscard]] constexpr double streamed_byte_slots(double elements) const {
+    return elements > 32 * cache_ ? 0.45 : 0.15;
+  }
+
+  static constexpr double far_byte_slots = 0.04;
+  static constexpr index_t longest_row = 4096;
+  static constexpr index_t stage_bytes = 20 * 1024;
+
+  request request_;
+  int bytes_;
+  double cache_;  ///< The elements of the second cache.
+  index_t points_;
+  double transform_;
+  index_t kernel_size_ = 1;
+  index_t tiles_ = 1;  ///< Of a batch.
+  index_t weights_ = 1;
+  plan trial_;
+  plan best_;
+};
+
+}  // namespace kiln::detail::inline KILN_DETAIL_TARGET::winograd

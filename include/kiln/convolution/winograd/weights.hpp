@@ -1,0 +1,266 @@
+// Transforming weights to a piece, at run time or at compile time, and the gradient of a piece back to weights.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <kiln/convolution/direct_weights/run.hpp>
+#include <kiln/convolution/winograd/plan.hpp>
+#include <kiln/convolution/winograd/transform.hpp>
+#include <kiln/tensor/copy_plane.hpp>
+#include <type_traits>
+
+namespace kiln::detail::inline KILN_DETAIL_TARGET::winograd {
+
+template <class Layer, class Weights>
+class weight_transform {
+  static constexpr const plan& p = Layer::plan;
+  static constexpr auto map = Layer::template map_of<Weights>;
+  static constexpr auto axes = Layer::problem.geometry.axes;
+  static constexpr tile_shape shape = p.shape;
+  static constexpr int lanes = p.out.lanes;
+  using T = typename Layer::compute;
+  using W = typename Weights::element;
+  using V = vec<T, lanes>;
+
+ public:
+  /// Fills the rows of a piece that belong to `channels` of its input part. Those with channel 0 also fill its gaps.
+  KILN_DETAIL_NOINLINE static constexpr void pack(const W* weights, const part& in, const part& out, interval channels,
+                                                  T* piece) {
+    if (channels.begin == 0) zero_gaps(piece);
+    if constexpr (transposes) {
+      if (!std::is_constant_evaluated()) return pack_transposed(weights, in, out, channels, piece);
+    }
+    for_each_vector(in, out, [&](index_t strip, index_t vector, const tap_offsets& taps) {
+      for (index_t c = channels.begin; c < channels.end; ++c) {
+        T gathered[window * lanes] = {};
+        for (int i = 0; c < in.channels && i < window * lanes; ++i) {
+          if (taps[i] != absent) gathered[i] = static_cast<T>(weights[taps[i] + row_of(in, c)]);
+        }
+        T* const to = piece + packed_place(strip, c, vector);
+        if (std::is_constant_evaluated()) {
+          transform_lanes(gathered, to);
+        } else {
+          transform_vector(gathered, in_order.data(), to);
+        }
+      }
+    });
+  }
+
+  /// Writes the weights' gradient from that of a piece, or adds to it if `adds` is set.
+  KILN_DETAIL_NOINLINE static void deposit(const T* sums, const part& in, const part& out, T* weights, bool adds) {
+    if constexpr (transposes) {
+      deposit_transposed(sums, in, out, weights, adds);
+    } else {
+      for_each_vector(in, out, [&](index_t strip, index_t vector, const tap_offsets& taps) {
+        for (index_t c = 0; c < in.channels; ++c) {
+          T gathered[window * lanes];
+          restore_vector(sums + sum_place(strip, c, vector), in_order.data(), gathered);
+          for (int i = 0; i < window * lanes; ++i) {
+            if (taps[i] == absent) continue;
+            T& weight = weights[taps[i] + row_of(in, c)];
+            weight = adds ? weight + gathered[i] : gathered[i];
+          }
+        }
+      });
+    }
+  }
+
+ private:
+  static constexpr int points = shape.points();
+  static constexpr int window = shape.taps[0] * shape.taps[1] * shape.taps[2];
+  static constexpr index_t kernel_size = axes[0].kernel * axes[1].kernel * axes[2].kernel;
+  static constexpr index_t strips = p.in.held_strips();
+  static constexpr index_t vectors = p.out.runs * p.out.run_vectors;
+  static constexpr index_t depth = p.depth();
+  static constexpr index_t width = p.panel_width();
+  static constexpr index_t plane = p.weight_plane();
+  static constexpr index_t sum_plane = p.gradient_plane();
+  static constexpr index_t sum_pitch = p.out_pitch();
+  static constexpr index_t absent = -1;
+
+  static constexpr std::array<T, points> scales = [] {
+    std::array<T, points> result{};
+    for (int u = 0; u < points; ++u) {
+      double product = 1;
+      for (int i = 2, rest = u; i >= 0; rest /= shape.points(i--))
+        product *= scale(shape.points(i), rest % shape.points(i));
+      result[u] = static_cast<T>(product);
+    }
+    return result;
+  }();
+
+  KILN_DETAIL_INLINE static constexpr int tap_at(int d, int h, int w) {
+    return (d * shape.taps[1] + h) * shape.taps[2] + w;
+  }
+  KILN_DETAIL_INLINE static constexpr int point_at(int d, int h, int w) {
+    return (d * shape.points(1) + h) * shape.points(2) + w;
+  }
+  KILN_DETAIL_INLINE static constexpr index_t packed_place(index_t strip, index_t channel, index_t vector) {
+    return (vector / p.columns * depth + strip * p.in.chunk + channel) * width + vector % p.columns * lanes;
+  }
+  KILN_DETAIL_INLINE static constexpr index_t sum_place(index_t strip, index_t channel, index_t vector) {
+    return (strip * p.in.chunk + channel) * sum_pitch + vector * lanes;
+  }
+
+  /// Where the weights of channel `c` of a part start.
+  KILN_DETAIL_INLINE static constexpr index_t row_of(const part& in, index_t c) {
+    return in.group * map.group + (in.channel + c) * map.within.sample;
+  }
+
+  /// The offset in its row of the weight that joins two strips at a tap of the window.
+  static constexpr index_t locate(const std::array<index_t, 3>& in_strip, const std::array<index_t, 3>& out_strip,
+                                  index_t channel, int tap) {
+    point at{0, channel, {}};
+    for (int i = 2; i >= 0; tap /= shape.taps[i--]) {
+      at.x[i] = kernel_index(axes[i], in_strip[i], out_strip[i], tap % shape.taps[i]);
+      if (at.x[i] < 0) return absent;
+    }
+    return offset_of(map.within, at);
+  }
+
+  static constexpr void zero_gaps(T* piece) {
+    constexpr index_t spare = (p.panels() * p.columns - vectors) * lanes;
+    constexpr index_t used = p.panels() * depth * width;
+    for (T* at = piece; at != piece + points * plane; at += plane) {
+      for (index_t i = used; i < plane; ++i) at[i] = 0;
+      for (index_t end = used; spare > 0 && end > used - depth * width; end -= width) {
+        for (index_t i = end - spare; i < end; ++i) at[i] = 0;
+      }
+    }
+  }
+
+  /// Where the vector of each tap of the window lies among some taps, counted in vectors.
+  using tap_places = std::array<std::uint8_t, window>;
+
+  static constexpr tap_places in_order = [] {
+    tap_places result{};
+    for (int i = 0; i < window; ++i) result[i] = static_cast<std::uint8_t>(i);
+    return result;
+  }();
+
+  KILN_DETAIL_INLINE static void transform_vector(const T* taps, const std::uint8_t* places, T* to) {
+    to = concealed(to);
+    tile_transform<flow::from_weights, shape>::template apply<V>(
+        [&](int d, int h, int w) KILN_DETAIL_LAMBDA_INLINE { return load<V>(taps + places[tap_at(d, h, w)] * lanes); },
+        [&](int d, int h, int w, V v) KILN_DETAIL_LAMBDA_INLINE {
+          store(to + point_at(d, h, w) * plane, v * broadcast<V>(scales[point_at(d, h, w)]));
+        });
+  }
+
+  static constexpr void transform_lanes(const T* taps, T* to) {
+    for (int lane = 0; lane < lanes; ++lane) {
+      tile_transform<flow::from_weights, shape>::template apply<T>(
+          [&](int d, int h, int w) { return taps[tap_at(d, h, w) * lanes + lane]; },
+          [&](int d, int h, int w, T v) { to[point_at(d, h, w) * plane + lane] = v * scales[point_at(d, h, w)]; });
+    }
+  }
+
+  KILN_DETAIL_INLINE static void restore_vector(const T* from, const std::uint8_t* places, T* taps) {
+    from = concealed(from);
+    tile_transform<flow::to_weights, shape>::template apply<V>(
+        [&](int d, int h, int w) KILN_DETAIL_LAMBDA_INLINE {
+          return load<V>(from + point_at(d, h, w) * sum_plane) * broadcast<V>(scales[point_at(d, h, w)]);
+        },
+        [&](int d, int h, int w, V v) KILN_DETAIL_LAMBDA_INLINE { store(taps + places[tap_at(d, h, w)] * lanes, v); });
+  }
+
+  // The general route finds each weight by itself.
+
+  using tap_offsets = std::array<index_t, window * lanes>;
+
+  /// Calls `body(input strip, vector of a row, the offsets of its lanes' weights by tap)`.
+  template <class F>
+  KILN_DETAIL_INLINE static constexpr void for_each_vector(const part& in, const part& out, F body) {
+    for (index_t index = 0; index < strips * vectors; ++index) {
+      const index_t vector = index % vectors;
+      std::array<index_t, 3> in_strip = p.in.strip_at(index / vectors);
+      std::array<index_t, 3> first = p.out.first_strip_of(vector / p.out.run_vectors);
+      for (int i = 0; i < 3; ++i) {
+        in_strip[i] += in.strip[i];
+        first[i] += out.strip[i];
+      }
+      tap_offsets taps{};
+      for (int lane = 0; lane < lanes; ++lane) {
+        const index_t column = vector % p.out.run_vectors * lanes + lane;
+        const index_t channel = column % p.out.chunk;
+        const std::array<index_t, 3> out_strip{first[0], first[1], first[2] + column / p.out.chunk};
+        const bool real = column < p.out.run && channel < out.channels;
+        for (int tap = 0; tap < window; ++tap)
+          taps[tap * lanes + lane] = real ? locate(in_strip, out_strip, out.channel + channel, tap) : absent;
+      }
+      body(index / vectors, vector, taps);
+    }
+  }
+
+  // The fast route transposes whole kernels, where each lies in one run of memory.
+
+  static constexpr bool transposes = [] {
+    index_t lowest = map.within.origin;
+    index_t highest = lowest;
+    for (int i = 0; i < 3; ++i)
+      (map.within.spatial[i] < 0 ? lowest : highest) += (axes[i].kernel - 1) * map.within.spatial[i];
+    return transposes_kernels(p, kernel_size) && map.within.block == 1 && lowest == 0 && highest == kernel_size - 1;
+  }();
+
+  /// By input strip and output run. A tap that the kernel lacks is at a spare vector after it.
+  static constexpr auto kernel_places() {
+    std::array<tap_places, strips * p.out.runs> result{};
+    for (index_t i = 0; i < strips * p.out.runs; ++i) {
+      for (int tap = 0; tap < window; ++tap) {
+        const index_t at = locate(p.in.strip_at(i / p.out.runs), p.out.strip_at(i % p.out.runs), 0, tap);
+        result[i][tap] = static_cast<std::uint8_t>(at == absent ? kernel_size : at);
+      }
+    }
+    return result;
+  }
+
+  /// Calls `body(input strip, vector of a row, tap places)` for all that come from vector `v` of the output channels.
+  template <class F>
+  KILN_DETAIL_INLINE static void for_each_pair(index_t v, F body) {
+    static constexpr auto places = kernel_places();
+    constexpr std::size_t pairs = places.size();
+    KILN_DETAIL_ROLLED
+    for (std::size_t i = 0; i < pairs; ++i)
+      body(i / p.out.runs, i % p.out.runs * p.out.run_vectors + v, places[i].data());
+  }
+
+  /// How many lanes of vector `v` hold output channels.
+  KILN_DETAIL_INLINE static index_t real_lanes(const part& out, index_t v) {
+    return p.out.chunk % lanes == 0 && p.out.channels % p.out.chunk == 0 ? lanes : min(out.channels - v * lanes, lanes);
+  }
+
+  static void pack_transposed(const W* weights, const part& in, const part& out, interval channels, T* piece) {
+    constexpr index_t lane_stride = map.within.channel;
+    alignas(V) T taps[(kernel_size + 1) * lanes] = {};
+    for (index_t c = channels.begin; c < channels.end; ++c) {
+      for (index_t v = 0; v < p.out.run_vectors; ++v) {
+        const index_t count = c < in.channels ? real_lanes(out, v) : 0;
+        if (count < lanes) zero_run(taps, kernel_size * lanes);
+        if (count > 0) {
+          transpose_plane<V, lane_stride, lanes>(weights + row_of(in, c) + (out.channel + v * lanes) * lane_stride,
+                                                 taps, count, kernel_size);
+        }
+        for_each_pair(v, [&](index_t strip, index_t vector, const std::uint8_t* places) KILN_DETAIL_LAMBDA_INLINE {
+          transform_vector(taps, places, piece + packed_place(strip, c, vector));
+        });
+      }
+    }
+  }
+
+  static void deposit_transposed(const T* sums, const part& in, const part& out, T* weights, bool adds) {
+    alignas(V) T taps[(kernel_size + 1) * lanes];
+    alignas(V) T kernels[kernel_size * lanes];
+    for (index_t c = 0; c < in.channels; ++c) {
+      for (index_t v = 0; v * lanes < out.channels; ++v) {
+        for_each_pair(v, [&](index_t strip, index_t vector, const std::uint8_t* places) KILN_DETAIL_LAMBDA_INLINE {
+          restore_vector(sums + sum_place(strip, c, vector), places, taps);
+        });
+        T* const to = weights + row_of(in, c) + (out.channel + v * lanes) * kernel_size;
+        transpose_plane<V, lanes, kernel_size>(taps, adds ? kernels : to, kernel_size, real_lanes(out, v));
+        if (adds) add_run(kernels, to, real_lanes(out, v) * kernel_size);
+      }
+    }
+  }
+};
+
+}  // namespace kiln::detail::inline KILN_DETAIL_TARGET::winograd

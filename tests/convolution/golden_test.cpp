@@ -1,0 +1,109 @@
+// Pins every variant's plan for the benchmark suite, on every machine, so that a tuning shows as a diff of golden/.
+// To accept one, run this test with KILN_UPDATE_GOLDEN=1.
+#include <cmath>
+#include <convolution/suite.hpp>
+#include <cstdlib>
+#include <iterator>
+
+namespace {
+
+using namespace kiln::detail;
+
+template <class Triple>
+std::string box(const Triple& x) {
+  return std::to_string(x[0]) + "x" + std::to_string(x[1]) + "x" + std::to_string(x[2]);
+}
+
+void flag(std::ostream& out, bool set, const char* name) { out << (set ? " " : "") << (set ? name : ""); }
+
+void print(std::ostream& out, const deconv_plan& p) {
+  const std::array<const char*, 3> uses{"outputs", "groups", "pixels"};
+  out << (p.by_rows ? "rows " : "direct ") << p.lanes << " " << uses.at(static_cast<std::size_t>(p.use)) << " tile "
+      << p.samples << "x" << box(p.points) << "*" << p.columns << " task " << p.block_samples << "x" << box(p.block)
+      << "*" << p.slice_groups * p.slice_chunks;
+  if (p.fold() > 1) out << " sub-pixel " << box(std::array{p.axes[0].fold, p.axes[1].fold, p.axes[2].fold});
+  flag(out, p.holds_taps, "held");
+  flag(out, p.stages_src, "stage-in");
+  flag(out, p.stages_dst, "stage-out");
+  flag(out, p.weights_stay, "stationary");
+  flag(out, p.chunk_tasks() > 1, "split");
+  flag(out, p.packs_in_task, "own-pack");
+  const std::array fetches{p.prefetches_src, p.prefetches_dst, p.prefetches_planes, p.prefetches_tile,
+                           p.prefetches_row};
+  for (std::size_t i = 0; i < fetches.size(); ++i)
+    flag(out, fetches[i], std::array{"+in", "+out", "+planes", "+tile", "+row"}[i]);
+  if (p.stint > 0) out << " +every " << p.stint;
+}
+
+void print(std::ostream& out, const gradient_plan& p) {
+  const std::array<const char*, 3> uses{"channels", "columns", "groups"};
+  out << "direct " << p.lanes << " " << uses.at(static_cast<std::size_t>(p.use)) << " tile " << p.rows << "*"
+      << p.columns << " task " << p.blocks.block.n << "x" << box(p.blocks.block.x) << "*"
+      << box(std::array{p.slice_groups, p.slice_channels, p.slice_outputs}) << " split " << p.shares;
+  flag(out, p.stages_src, "stage-in");
+  flag(out, p.stages_diff, "stage-diff");
+  flag(out, p.clips, "clips");
+  if (p.prefetches) out << " +every " << p.stint;
+}
+
+void print(std::ostream& out, const winograd::plan& p) {
+  out << "winograd " << box(p.shape.tile) << " tile " << p.rows << "*" << p.columns << " task " << p.block << "*"
+      << p.in.runs << "x" << p.in.run << "*" << p.out.runs << "x" << p.out.run << " split " << p.shares;
+  flag(out, !p.in.in_place, "stage-in");
+  flag(out, !p.out.in_place, "stage-out");
+  flag(out, p.weights_stay, "stationary");
+  flag(out, p.packs_in_task, "own-pack");
+  flag(out, p.in.fetched, "+in");
+  flag(out, p.out.fetched, "+out");
+  flag(out, p.prefetches_weights, "+weights");
+}
+
+template <class Layout>
+void print_layer(std::ostream& out, const test::suite_layer& l, const char* layout, const machine& m) {
+  const auto problem_of = [](const deconv_geometry& g) {
+    const auto strides = [](const point& p) { return Layout::strides({1, p.c, 3, p.x}); };
+    return with_unit_axes_first({g, strides(g.src_extent()), strides(g.dst_extent())});
+  };
+  const deconv_problem forward = problem_of(l.shape);
+  const deconv_problem adjoint = problem_of(adjoint_of(l.shape));
+  const auto line = [&](const char* label, const auto& plan) {
+    out << "  " << label << " ";
+    print(out, plan);
+    out << "\n";
+  };
+  out << l.name << ", " << layout << "\n";
+  const ranked_tilings ranked = rank_tilings(forward, m);
+  for (int i = 0; i < ranked.count; ++i) line("packed", make_plan(forward, m, ranked, i));
+  if (allows_winograd(l.shape) && m.vector_bytes > 0 && l.shape.in_channels * l.shape.out_channels >= 32) {
+    const auto shapes = winograd::rank_shapes(forward, m, winograd::job::packed);
+    for (int i = 0; i < shapes.count; ++i)
+      line("packed", winograd::planner({forward, m, winograd::job::packed}, shapes.entries[i]).best());
+  }
+  line("data", make_plan(adjoint, m, rank_tilings(adjoint, m), 0));
+  line("weights", plan_gradient(adjoint, m));
+}
+
+}  // namespace
+
+TEST_CASE("the plans of the benchmark suite are those of the golden files") {
+  const std::array<std::pair<const char*, machine>, 5> machines{{{"avx512", {64, 32, true}},
+                                                                 {"avx2", {32, 16, true}},
+                                                                 {"sse2", {16, 16, false}},
+                                                                 {"neon", {16, 32, true}},
+                                                                 {"scalar", {0, 16, false}}}};
+  for (const auto& [name, m] : machines) {
+    std::ostringstream plans;
+    for (const test::suite_layer& l : test::read_suite("deconv")) {
+      print_layer<kiln::channels_last>(plans, l, "channels-last", m);
+      print_layer<kiln::channels_first>(plans, l, "channels-first", m);
+    }
+    const std::string path = KILN_TEST_DIR "/convolution/golden/" + std::string(name) + ".txt";
+    if (std::getenv("KILN_UPDATE_GOLDEN") != nullptr) std::ofstream(path) << plans.str();
+    std::ifstream file(path);
+    const auto wanted = test::split({std::istreambuf_iterator<char>(file), {}}, '\n');
+    const auto found = test::split(plans.str(), '\n');
+    const auto [w, f] = std::mismatch(wanted.begin(), wanted.end(), found.begin(), found.end());
+    INFO(path << ":" << w - wanted.begin() + 1);
+    CHECK((w == wanted.end() ? "" : *w) == (f == found.end() ? "" : *f));
+  }
+}

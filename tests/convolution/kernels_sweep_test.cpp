@@ -1,0 +1,187 @@
+// Kernels that only some machines and shapes choose, forced here so that every build runs them.
+#include <convolution/gradient_harness.hpp>
+#include <string_view>
+#include <support/layouts.hpp>
+#include <tuple>
+
+namespace {
+
+using kiln::deconv;
+using kiln::deconv_config;
+using kiln::dynamic;
+using kiln::spec;
+using first = kiln::channels_first;
+using last = kiln::channels_last;
+namespace detail = kiln::detail;
+
+/// Windows that abut. Their last variant is the blocked product, wherever it is not the first.
+using products = std::tuple<
+    deconv<spec<float, last, dynamic, 300, 5, 7>, deconv_config{.out_channels = 37, .kernel = 2, .stride = 2}>,
+    deconv<spec<float, first, 2, 66, 3, 4, 9>,
+           deconv_config{
+               .out_channels = 34, .kernel = {2, 1, 3}, .stride = {2, 1, 3}, .padding = {1, 0, 1}, .groups = 2}>,
+    deconv<spec<kiln::float16, test::halo, 1, 33, 50>,
+           deconv_config{.out_channels = 16, .kernel = 1, .accumulate = true}>,
+    deconv<spec<double, kiln::blocked<8>, 1, 35, 21>, deconv_config{.out_channels = 19, .kernel = 5, .stride = 5}>>;
+
+/// Windows that overhang a channels-last diff_dst: on all sides, by whole rows, and by more than a row is long.
+using overhanging = std::tuple<
+    deconv<spec<float, last, dynamic, 64, 9, 70>,
+           deconv_config{.out_channels = 64, .kernel = 4, .stride = 2, .padding = 1, .groups = 64}>,
+    deconv<spec<float, last, 2, 16, 11, 33>,
+           deconv_config{.out_channels = 16, .kernel = 3, .padding = {10, 1}, .groups = 16, .dilation = {5, 1}}>,
+    deconv<spec<double, last, 1, 16, 5, 40, 2>,
+           deconv_config{.out_channels = 16, .kernel = 3, .stride = {2, 1, 1}, .padding = 1, .groups = 16}>>;
+
+/// Small maps, whose items fill whole vectors on every target.
+using small_maps = std::tuple<
+    deconv<spec<float, first, 19, 32, 1, 1>, deconv_config{.out_channels = 35, .kernel = 4}>,
+    deconv<spec<float, last, 2, 70, 3, 4>,
+           deconv_config{.out_channels = 21, .kernel = 4, .stride = 2, .padding = 1, .activation = kiln::relu}>,
+    deconv<spec<float, test::halo, 1, 133, 1>,
+           deconv_config{.out_channels = 80, .kernel = 15, .stride = 8, .accumulate = true}, float, first>,
+    deconv<spec<double, kiln::blocked<8>, 3, 37, 2, 1, 3>, deconv_config{.out_channels = 4,
+                                                                         .kernel = {2, 2, 3},
+                                                                         .stride = {3, 1, 2},
+                                                                         .padding = {0, 0, 2},
+                                                                         .output_padding = {2, 0, 1},
+                                                                         .dilation = {1, 2, 2}}>>;
+
+/// Rows whose taps overlap: in groups, with channels that fill no vector, and without a stride.
+using long_taps = std::tuple<
+    deconv<spec<float, last, 2, 32, 41>,
+           deconv_config{.out_channels = 32, .kernel = 12, .stride = 2, .padding = 3, .groups = 32}>,
+    deconv<spec<float, last, dynamic, 6, 3, 33>,
+           deconv_config{.out_channels = 14, .kernel = {2, 5}, .stride = {1, 2}, .padding = {0, 2}, .groups = 2}>,
+    deconv<spec<double, last, 1, 8, 9, 20>,
+           deconv_config{.out_channels = 8, .kernel = 3, .padding = 1, .groups = 8, .dilation = {3, 1}}>>;
+
+/// The best tile of channels that works by rows, made to hold its taps.
+template <class Op>
+struct holding_layer : detail::forward_tensors<Op> {
+  static constexpr detail::deconv_plan plan = [] {
+    constexpr auto& ranked = detail::direct_tilings<detail::forward_tensors<Op>>;
+    int rank = 0;
+    while (!ranked.entries[rank].tile.by_rows || ranked.entries[rank].tile.pixel_lanes()) ++rank;
+    detail::deconv_plan result = make_plan(holding_layer::problem, detail::this_machine, ranked, rank);
+    result.holds_taps = true;
+    return result;
+  }();
+};
+
+template <class Op>
+struct clipping_layer : detail::adjoint_tensors<Op> {
+  static constexpr detail::gradient_plan plan = [] {
+    detail::gradient_plan result = detail::gradient_layer<Op>::plan;
+    result.stages_diff = false;
+    result.clips = true;
+    return result;
+  }();
+};
+
+template <class Op>
+using product_gradient = detail::winograd::gradient<
+    detail::winograd_layer<detail::winograd::candidates<detail::forward_tensors<Op>, detail::winograd::job::gradient>>>;
+
+template <class Op>
+using product_adjoint = detail::winograd::convolution<detail::winograd_layer<
+    typename detail::forward_choice<Op>::template plain_candidates<detail::adjoint_tensors<Op>>>>;
+
+/// Runs the pass `Weights` in place of the operator's own backward_weights, and `Data`, if given, for backward_data.
+template <class Op, class Weights, class Data = void>
+void check_passes(int seed) {
+  using element = typename Op::src::element;
+  const test::values x = test::random_values<element>(test::dims_of<typename Op::src>(3), seed);
+  const test::values w = test::random_values<element>(test::dims_of<typename Op::weights>(), seed + 1);
+  const test::values dy = test::random_values<element>(test::dims_of<typename Op::dst>(3), seed + 2);
+  const test::gradients wanted = test::reference_gradients(x, w, dy, Op::config, Op::src::axes);
+
+  for (const auto side : {test::guarded_bytes::guard::after, test::guarded_bytes::guard::before}) {
+    test::buffer<typename Op::src> src(x, side);
+    test::buffer<typename Op::dst> diff_dst(dy, side);
+    test::buffer<typename Op::diff_weights> diff_weights(1, side);
+    test::reversed_threads threads{2};
+    diff_weights.poison();
+    detail::scratch_space scratch({}, Weights::need, threads.threads());
+    test::require_ok(scratch.acquire());
+    Weights::run({src.view().data(), diff_dst.view().data(), diff_weights.view().data(), x.dims[0], false}, scratch,
+                 threads);
+    test::require_no_fault(
+        diff_weights.fault(wanted.weights, test::accuracy<typename Op::bias::element> * wanted.weights.largest()));
+
+    if constexpr (!std::is_void_v<Data>) {
+      test::buffer<typename Op::weights> weights(w, side);
+      detail::scratch_space more({}, Data::plain_need, threads.threads());
+      test::require_ok(more.acquire());
+      src.poison();
+      Data::pack_and_run({diff_dst.view().data(), nullptr, src.view().data(), x.dims[0]}, weights.view().data(), more,
+                         threads);
+      test::require_no_fault(src.fault(wanted.src, test::accuracy<element> * wanted.src.largest()));
+    }
+  }
+}
+
+/// Runs `Pass` in place of the operator's own forward with plain weights.
+template <class Op, class Pass>
+void check_forward(int seed) {
+  using element = typename Op::src::element;
+  const test::values x = test::random_values<element>(test::dims_of<typename Op::src>(3), seed);
+  const test::values w = test::random_values<element>(test::dims_of<typename Op::weights>(), seed + 1);
+  const test::values b = test::random_values<float>(test::dims_of<typename Op::bias>(), seed + 2);
+  const auto e = test::expect_forward<Op>(x, w, &b, seed);
+
+  for (const auto side : {test::guarded_bytes::guard::after, test::guarded_bytes::guard::before}) {
+    test::buffer<typename Op::src> src(x, side);
+    test::buffer<typename Op::weights> weights(w, side);
+    test::buffer<typename Op::bias> bias(b, side);
+    test::buffer<typename Op::dst> dst(x.dims[0], side);
+    test::reversed_threads threads{2};
+    dst.poison();
+    if (Op::config.accumulate) dst.assign(e.old);
+    detail::scratch_space scratch({}, Pass::plain_need, threads.threads());
+    test::require_ok(scratch.acquire());
+    Pass::pack_and_run({src.view().data(), bias.view().data(), dst.view().data(), x.dims[0]}, weights.view().data(),
+                       scratch, threads);
+    test::require_no_fault(dst.fault(e.wanted, e.allowed));
+  }
+}
+
+template <class Op>
+constexpr bool runs_product() {
+  constexpr const char* kernel = detail::forward_choice<Op>::packed::summary.kernel;
+  return std::string_view(kernel) == "as one product";
+}
+
+}  // namespace
+
+TEST_CASE("the blocked product and clipped windows match the reference") {
+  constexpr int product_count = std::tuple_size_v<products>;
+  test::for_share_of<product_count + std::tuple_size_v<overhanging>>([]<int I>() {
+    INFO("layer " << I);
+    if constexpr (I < product_count) {
+      using Op = std::tuple_element_t<I, products>;
+      using Product = typename Op::template with_variant<runs_product<Op>() ? 0 : Op::variants - 1>;
+      static_assert(runs_product<Product>() || detail::this_machine.vector_bytes == 0);
+      test::check_against_reference<Product>(I);
+      check_passes<Op, product_gradient<Op>, product_adjoint<Op>>(I);
+    } else {
+      using Op = std::tuple_element_t<I - product_count, overhanging>;
+      check_passes<Op, detail::weight_gradient<clipping_layer<Op>>>(I);
+    }
+  });
+}
+
+TEST_CASE("the unfolded form and held taps match the reference") {
+  constexpr int map_count = std::tuple_size_v<small_maps>;
+  test::for_share_of<map_count + std::tuple_size_v<long_taps>>([]<int I>() {
+    INFO("layer " << I);
+    if constexpr (I < map_count) {
+      using Op = std::tuple_element_t<I, small_maps>;
+      check_forward<Op, detail::unfolded::forward<Op>>(I);
+      check_passes<Op, detail::unfolded::backward_weights<Op>, detail::unfolded::backward_data<Op>>(I);
+    } else {
+      using Op = std::tuple_element_t<I - map_count, long_taps>;
+      check_forward<Op, detail::direct_pass<holding_layer<Op>>>(I);
+    }
+  });
+}
