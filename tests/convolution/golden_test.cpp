@@ -16,42 +16,42 @@ std::string box(const Triple& x) {
 
 void flag(std::ostream& out, bool set, const char* name) { out << (set ? " " : "") << (set ? name : ""); }
 
-void print(std::ostream& out, const deconv_plan& p) {
+void print(std::ostream& out, const direct_plan& p) {
   const std::array<const char*, 3> uses{"outputs", "groups", "pixels"};
   out << (p.by_rows ? "rows " : "direct ") << p.lanes << " " << uses.at(static_cast<std::size_t>(p.use)) << " tile "
-      << p.samples << "x" << box(p.points) << "*" << p.columns << " task " << p.block_samples << "x" << box(p.block)
-      << "*" << p.slice_groups * p.slice_chunks;
+      << p.samples << "x" << box(p.points) << "*" << p.nr << " task " << p.block_samples << "x" << box(p.block) << "*"
+      << p.slice_groups * p.slice_blocks;
   if (p.fold() > 1) out << " sub-pixel " << box(std::array{p.axes[0].fold, p.axes[1].fold, p.axes[2].fold});
   flag(out, p.holds_taps, "held");
   flag(out, p.stages_src, "stage-in");
   flag(out, p.stages_dst, "stage-out");
-  flag(out, p.weights_stay, "stationary");
-  flag(out, p.chunk_tasks() > 1, "split");
+  flag(out, p.weight_stationary, "stationary");
+  flag(out, p.block_tasks() > 1, "split");
   flag(out, p.packs_in_task, "own-pack");
   const std::array fetches{p.prefetches_src, p.prefetches_dst, p.prefetches_planes, p.prefetches_tile,
                            p.prefetches_row};
   for (std::size_t i = 0; i < fetches.size(); ++i)
     flag(out, fetches[i], std::array{"+in", "+out", "+planes", "+tile", "+row"}[i]);
-  if (p.stint > 0) out << " +every " << p.stint;
+  if (p.prefetch_interval > 0) out << " +every " << p.prefetch_interval;
 }
 
 void print(std::ostream& out, const gradient_plan& p) {
   const std::array<const char*, 3> uses{"channels", "columns", "groups"};
-  out << "direct " << p.lanes << " " << uses.at(static_cast<std::size_t>(p.use)) << " tile " << p.rows << "*"
-      << p.columns << " task " << p.blocks.block.n << "x" << box(p.blocks.block.x) << "*"
-      << box(std::array{p.slice_groups, p.slice_channels, p.slice_outputs}) << " split " << p.shares;
+  out << "direct " << p.lanes << " " << uses.at(static_cast<std::size_t>(p.use)) << " tile " << p.mr << "*" << p.nr
+      << " task " << p.blocks.block.n << "x" << box(p.blocks.block.x) << "*"
+      << box(std::array{p.slice_groups, p.slice_channels, p.slice_outputs}) << " split " << p.partitions;
   flag(out, p.stages_src, "stage-in");
   flag(out, p.stages_diff, "stage-diff");
   flag(out, p.clips, "clips");
-  if (p.prefetches) out << " +every " << p.stint;
+  if (p.prefetches) out << " +every " << p.prefetch_interval;
 }
 
 void print(std::ostream& out, const winograd::plan& p) {
-  out << "winograd " << box(p.shape.tile) << " tile " << p.rows << "*" << p.columns << " task " << p.block << "*"
-      << p.in.runs << "x" << p.in.run << "*" << p.out.runs << "x" << p.out.run << " split " << p.shares;
+  out << "winograd " << box(p.shape.tile) << " tile " << p.mr << "*" << p.nr << " task " << p.block << "*" << p.in.runs
+      << "x" << p.in.run << "*" << p.out.runs << "x" << p.out.run << " split " << p.partitions;
   flag(out, !p.in.in_place, "stage-in");
   flag(out, !p.out.in_place, "stage-out");
-  flag(out, p.weights_stay, "stationary");
+  flag(out, p.weight_stationary, "stationary");
   flag(out, p.packs_in_task, "own-pack");
   flag(out, p.in.fetched, "+in");
   flag(out, p.out.fetched, "+out");
@@ -60,12 +60,12 @@ void print(std::ostream& out, const winograd::plan& p) {
 
 template <class Layout>
 void print_layer(std::ostream& out, const test::suite_layer& l, const char* layout, const machine& m) {
-  const auto problem_of = [](const deconv_geometry& g) {
+  const auto problem_of = [](const conv_geometry& g) {
     const auto strides = [](const point& p) { return Layout::strides({1, p.c, 3, p.x}); };
     return with_unit_axes_first({g, strides(g.src_extent()), strides(g.dst_extent())});
   };
-  const deconv_problem forward = problem_of(l.shape);
-  const deconv_problem adjoint = problem_of(adjoint_of(l.shape));
+  const conv_problem forward = problem_of(l.shape);
+  const conv_problem adjoint = problem_of(adjoint_of(l.shape));
   const auto line = [&](const char* label, const auto& plan) {
     out << "  " << label << " ";
     print(out, plan);
@@ -86,18 +86,13 @@ void print_layer(std::ostream& out, const test::suite_layer& l, const char* layo
 }  // namespace
 
 TEST_CASE("the plans of the benchmark suite are those of the golden files") {
-  const std::array<std::pair<const char*, machine>, 5> machines{{{"avx512", {64, 32, true}},
-                                                                 {"avx2", {32, 16, true}},
-                                                                 {"sse2", {16, 16, false}},
-                                                                 {"neon", {16, 32, true}},
-                                                                 {"scalar", {0, 16, false}}}};
-  for (const auto& [name, m] : machines) {
+  for (const machine& m : machines) {
     std::ostringstream plans;
     for (const test::suite_layer& l : test::read_suite("deconv")) {
       print_layer<kiln::channels_last>(plans, l, "channels-last", m);
       print_layer<kiln::channels_first>(plans, l, "channels-first", m);
     }
-    const std::string path = KILN_TEST_DIR "/convolution/golden/" + std::string(name) + ".txt";
+    const std::string path = KILN_TEST_DIR "/convolution/golden/" + std::string(m.name) + ".txt";
     if (std::getenv("KILN_UPDATE_GOLDEN") != nullptr) std::ofstream(path) << plans.str();
     std::ifstream file(path);
     const auto wanted = test::split({std::istreambuf_iterator<char>(file), {}}, '\n');

@@ -59,11 +59,11 @@ using long_taps = std::tuple<
 /// The best tile of channels that works by rows, made to hold its taps.
 template <class Op>
 struct holding_layer : detail::forward_tensors<Op> {
-  static constexpr detail::deconv_plan plan = [] {
+  static constexpr detail::direct_plan plan = [] {
     constexpr auto& ranked = detail::direct_tilings<detail::forward_tensors<Op>>;
     int rank = 0;
     while (!ranked.entries[rank].tile.by_rows || ranked.entries[rank].tile.pixel_lanes()) ++rank;
-    detail::deconv_plan result = make_plan(holding_layer::problem, detail::this_machine, ranked, rank);
+    detail::direct_plan result = make_plan(holding_layer::problem, detail::this_machine, ranked, rank);
     result.holds_taps = true;
     return result;
   }();
@@ -177,8 +177,8 @@ TEST_CASE("the unfolded form and held taps match the reference") {
     INFO("layer " << I);
     if constexpr (I < map_count) {
       using Op = std::tuple_element_t<I, small_maps>;
-      check_forward<Op, detail::unfolded::forward<Op>>(I);
-      check_passes<Op, detail::unfolded::backward_weights<Op>, detail::unfolded::backward_data<Op>>(I);
+      check_forward<Op, detail::im2col::forward<Op>>(I);
+      check_passes<Op, detail::im2col::backward_weights<Op>, detail::im2col::backward_data<Op>>(I);
     } else {
       using Op = std::tuple_element_t<I - map_count, long_taps>;
       check_forward<Op, detail::direct_pass<holding_layer<Op>>>(I);

@@ -65,7 +65,7 @@ std::vector<layer> all_layers() {
 }
 
 template <class Layout>
-deconv_problem problem_of(const deconv_geometry& g) {
+conv_problem problem_of(const conv_geometry& g) {
   const auto strides = [](const point& p) { return Layout::strides({1, p.c, 3, p.x}); };
   return with_unit_axes_first({g, strides(g.src_extent()), strides(g.dst_extent())});
 }
@@ -76,10 +76,9 @@ constexpr index_t mebibyte = index_t{1} << 20U;
 template <class F>
 void for_each_problem(F body) {
   for (const layer& l : all_layers()) {
-    const deconv_geometry g = make_geometry(l.config, l.extent, l.rank);
-    for (const machine m : {machine{64, 32, true}, machine{32, 16, true}, machine{16, 32, true}, machine{16, 16, false},
-                            machine{0, 16, false}}) {
-      INFO(l.name << " on vectors of " << m.vector_bytes << " bytes");
+    const conv_geometry g = make_geometry(l.config, l.extent, l.rank);
+    for (const machine& m : machines) {
+      INFO(l.name << " on " << m.name);
       const index_t batch = g.batch == kiln::dynamic ? typical_batch : g.batch;
       body(problem_of<kiln::channels_last>(g), problem_of<kiln::channels_last>(adjoint_of(g)), m, batch);
       INFO("channels-first");
@@ -89,31 +88,30 @@ void for_each_problem(F body) {
 }
 
 /// Whether a pass takes over a millisecond, at three multiply-adds of a vector in a nanosecond.
-bool is_large(double slots_per_sample, index_t batch) { return slots_per_sample * static_cast<double>(batch) > 3e6; }
+bool is_large(double cost_per_sample, index_t batch) { return cost_per_sample * static_cast<double>(batch) > 3e6; }
 
 }  // namespace
 
 TEST_CASE("forward and backward_data fit the registers, bound their scratch, and split large layers") {
-  for_each_problem([](const deconv_problem& forward, const deconv_problem& adjoint, const machine& m, index_t batch) {
-    for (const deconv_problem* problem : {&forward, &adjoint}) {
+  for_each_problem([](const conv_problem& forward, const conv_problem& adjoint, const machine& m, index_t batch) {
+    for (const conv_problem* problem : {&forward, &adjoint}) {
       INFO((problem == &forward ? "forward" : "backward_data"));
-      const deconv_plan p = make_plan(*problem, m, rank_tilings(*problem, m), -1);
-      CHECK(p.point_count() * p.columns + 2 <= m.registers);
+      const direct_plan p = make_plan(*problem, m, rank_tilings(*problem, m), -1);
+      CHECK(p.mr() * p.nr + 2 <= m.registers);
       const index_t own =
           p.src_stage().size + p.dst_stage().size + p.bias_size() + (p.packs_in_task ? p.slice_weights() : 0);
       CHECK(4 * own + 1024 < 2 * mebibyte);
-      if (is_large(p.slots_per_sample, batch)) CHECK(p.tasks(batch) >= 64);
+      if (is_large(p.cost_per_sample, batch)) CHECK(p.tasks(batch) >= 64);
     }
   });
 }
 
 TEST_CASE("backward_weights fits the registers, bounds its scratch, and splits large layers") {
-  for_each_problem(
-      [](const deconv_problem& /*forward*/, const deconv_problem& adjoint, const machine& m, index_t batch) {
-        const gradient_plan p = plan_gradient(adjoint, m);
-        CHECK(p.rows * p.columns + 2 <= m.registers);
-        CHECK(4 * (p.src_stage().size + p.diff_stage_size() + 2 * p.slice_sums()) + 1024 < 2 * mebibyte);
-        CHECK((p.shares == 1 || 4 * p.shares * p.slices() * p.slice_sums() <= 8 * mebibyte));
-        if (is_large(p.slots_per_sample, batch)) CHECK(p.slices() * min(p.shares, p.blocks.count(batch)) >= 64);
-      });
+  for_each_problem([](const conv_problem& /*forward*/, const conv_problem& adjoint, const machine& m, index_t batch) {
+    const gradient_plan p = plan_gradient(adjoint, m);
+    CHECK(p.mr * p.nr + 2 <= m.registers);
+    CHECK(4 * (p.src_stage().size + p.diff_stage_size() + 2 * p.slice_sums()) + 1024 < 2 * mebibyte);
+    CHECK((p.partitions == 1 || 4 * p.partitions * p.slices() * p.slice_sums() <= 8 * mebibyte));
+    if (is_large(p.cost_per_sample, batch)) CHECK(p.slices() * min(p.partitions, p.blocks.count(batch)) >= 64);
+  });
 }

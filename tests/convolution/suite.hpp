@@ -13,7 +13,7 @@ namespace test {
 
 struct suite_layer {
   std::string name;
-  kiln::detail::deconv_geometry shape;
+  kiln::detail::conv_geometry shape;
 };
 
 inline std::vector<std::string> split(const std::string& text, char separator) {

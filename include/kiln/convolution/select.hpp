@@ -1,7 +1,7 @@
 // Which algorithm runs each pass of an operator.
 //
-// The unfolded form, and after it Winograd, runs a pass if its plan costs less than the direct one. Of the direct form,
-// that reads only the `slots` of the best of `direct_tilings`, and the `slots_per_sample` of the gradient's plan.
+// The im2col form, and after it Winograd, runs a pass if its plan costs less than the direct one. Of the direct form,
+// that reads only the `cost` of the best of `direct_tilings`, and the `cost_per_sample` of the gradient's plan.
 #pragma once
 
 #include <kiln/convolution/direct/run.hpp>
@@ -18,9 +18,9 @@ namespace kiln::detail::inline KILN_DETAIL_TARGET {
 
 /// Whether a layer is one product of matrices that is large enough to repay blocking, and has no output that no tap
 /// feeds.
-constexpr bool suits_blocked_product(const deconv_geometry& g) {
-  for (const deconv_axis& a : g.axes) {
-    if (a.before < 0 || a.before + a.out > a.in * a.stride) return false;
+constexpr bool suits_blocked_product(const conv_geometry& g) {
+  for (const conv_axis& a : g.axes) {
+    if (a.before < 0 || a.before + a.out > a.in * a.output_stride) return false;
   }
   return winograd::windows_abut(g) && g.in_channels >= 32 && g.out_channels >= 16;
 }
@@ -28,10 +28,10 @@ constexpr bool suits_blocked_product(const deconv_geometry& g) {
 /// The algorithms that an operator may use. A blocked product is direct arithmetic, on the code of Winograd's.
 template <class Op>
 constexpr algorithm allowed_algorithm() {
-  constexpr deconv_geometry g = deconv_access::geometry<Op>;
+  constexpr conv_geometry g = deconv_access::geometry<Op>;
   // Without vectors, memory is often scarce and the packed weights must not grow. Few channels cannot repay the
   // transforms, and the error of a sum over very many would be too large.
-  const bool suits = this_machine.vector_bytes > 0 && g.in_channels * g.out_channels >= 32 &&
+  const bool suits = this_machine.has_vectors() && g.in_channels * g.out_channels >= 32 &&
                      saturating_volume(g.weights_extent()) / g.groups / min(g.in_channels, g.out_channels) <= 1 << 19;
   if (!floating_element<typename Op::src::element>) return algorithm::direct;
   if (Op::config.algorithm == algorithm::direct) return algorithm::direct;
@@ -42,10 +42,10 @@ constexpr algorithm allowed_algorithm() {
 template <class Op>
 inline constexpr algorithm allowed_for = allowed_algorithm<Op>();
 
-/// The slots to pack plain weights for a tile. Those of unfolded lanes of channels are transposed, and others are
+/// The cost to pack plain weights for a tile. Those of unfolded lanes of channels are transposed, and others are
 /// picked one by one.
 template <class Tensors>
-constexpr double packing_slots(const tiling& t) {
+constexpr double packing_cost(const tiling& t) {
   const bool transposed = !t.pixel_lanes() && (Tensors::is_adjoint || (t.fold() == 1 && t.taps() >= 4));
   return real(saturating_volume(Tensors::forward.weights_extent())) * (transposed ? 1 : 5);
 }
@@ -54,27 +54,27 @@ constexpr double packing_slots(const tiling& t) {
 template <class Tensors>
 constexpr int plain_rank() {
   constexpr const ranked_tilings& ranked = direct_tilings<Tensors>;
-  const auto cost = [&](int i) { return ranked.entries[i].cost + packing_slots<Tensors>(ranked.entries[i].tile); };
+  const auto score = [&](int i) { return ranked.entries[i].score + packing_cost<Tensors>(ranked.entries[i].tile); };
   int best = 0;
-  for (int i = 1; !Tensors::quantized && this_machine.vector_bytes > 0 && i < ranked.count; ++i)
-    best = cost(i) < cost(best) ? i : best;
+  for (int i = 1; !Tensors::quantized && this_machine.has_vectors() && i < ranked.count; ++i)
+    best = score(i) < score(best) ? i : best;
   return best;
 }
 
 template <class Tensors>
 using plain_direct_pass = direct_pass<direct_layer<Tensors, plain_rank<Tensors>()>>;
 
-/// The slots of the direct form of a pass, for the batch that plans are made for.
+/// The cost of the direct form of a pass, for the batch that plans are made for.
 template <class Op, class Tensors, winograd::job Job>
-constexpr double direct_slots() {
-  constexpr deconv_geometry g = Tensors::forward;
+constexpr double direct_cost() {
+  constexpr conv_geometry g = Tensors::forward;
   if constexpr (Job == winograd::job::gradient) {
-    return gradient_layer<Op>::plan.slots_per_sample * real(winograd::batch_to_plan_for(g));
+    return gradient_layer<Op>::plan.cost_per_sample * real(winograd::batch_to_plan_for(g));
   } else if constexpr (Job == winograd::job::plain) {
     const costed_tiling& chosen = direct_tilings<Tensors>.entries[plain_rank<Tensors>()];
-    return chosen.slots + packing_slots<Tensors>(chosen.tile);
+    return chosen.cost + packing_cost<Tensors>(chosen.tile);
   } else {
-    return direct_tilings<Tensors>.entries[0].slots;
+    return direct_tilings<Tensors>.entries[0].cost;
   }
 }
 
@@ -84,19 +84,19 @@ constexpr bool winograd_wins() {
     return allowed_for<Op> == algorithm::winograd;
   } else {
     // The models are rough, and the direct form is more accurate, so it takes the close calls.
-    constexpr double bound = (allows_winograd(Tensors::forward) ? 0.92 : 0.98) * direct_slots<Op, Tensors, Job>();
-    if constexpr (Candidates::shapes.slots[0] < bound) return winograd::ranking<Candidates>::ranked.slots[0] < bound;
+    constexpr double bound = (allows_winograd(Tensors::forward) ? 0.92 : 0.98) * direct_cost<Op, Tensors, Job>();
+    if constexpr (Candidates::shapes.cost[0] < bound) return winograd::ranking<Candidates>::ranked.cost[0] < bound;
     return false;
   }
 }
 
-/// Whether the unfolded form runs a pass that takes or gives plain weights.
+/// Whether the im2col form runs a pass that takes or gives plain weights.
 template <class Op, template <class> class Pass, class Tensors, winograd::job Job>
-constexpr bool unfolded_wins() {
+constexpr bool im2col_wins() {
   using element = typename Op::src::element;
   if constexpr (std::is_floating_point_v<element> && Op::config.algorithm == algorithm::automatic &&
-                unfolded::can_unfold(Tensors::forward, this_machine, sizeof(element))) {
-    return Pass<Op>::slots < direct_slots<Op, Tensors, Job>();
+                im2col::suits_im2col(Tensors::forward, this_machine, sizeof(element))) {
+    return Pass<Op>::cost < direct_cost<Op, Tensors, Job>();
   }
   return false;
 }
@@ -149,8 +149,8 @@ class forward_choice {
 
   /// Plain weights take the tile of a chosen variant, and by default whatever suits them best.
   static constexpr auto choose_plain() {
-    if constexpr (variant == 0 && unfolded_wins<Op, unfolded::forward, tensors, winograd::job::plain>()) {
-      return std::type_identity<unfolded::forward<Op>>{};
+    if constexpr (variant == 0 && im2col_wins<Op, im2col::forward, tensors, winograd::job::plain>()) {
+      return std::type_identity<im2col::forward<Op>>{};
     } else if constexpr (variant == 0 && Op::config.algorithm == algorithm::automatic && !uses_winograd) {
       return std::type_identity<plain_direct_pass<tensors>>{};
     } else if constexpr (packed::summary.algorithm == algorithm::direct) {
@@ -172,8 +172,8 @@ class forward_choice {
 template <class Op>
 constexpr auto choose_backward_data() {
   using tensors = adjoint_tensors<Op>;
-  if constexpr (unfolded_wins<Op, unfolded::backward_data, tensors, winograd::job::plain>()) {
-    return std::type_identity<unfolded::backward_data<Op>>{};
+  if constexpr (im2col_wins<Op, im2col::backward_data, tensors, winograd::job::plain>()) {
+    return std::type_identity<im2col::backward_data<Op>>{};
   } else if constexpr (allowed_for<Op> == algorithm::direct) {
     return std::type_identity<plain_direct_pass<tensors>>{};
   } else {
@@ -192,8 +192,8 @@ using backward_data_pass = typename decltype(choose_backward_data<Op>())::type;
 template <class Op>
 constexpr auto choose_backward_weights() {
   using candidates = winograd::candidates<forward_tensors<Op>, winograd::job::gradient>;
-  if constexpr (unfolded_wins<Op, unfolded::backward_weights, forward_tensors<Op>, winograd::job::gradient>()) {
-    return std::type_identity<unfolded::backward_weights<Op>>{};
+  if constexpr (im2col_wins<Op, im2col::backward_weights, forward_tensors<Op>, winograd::job::gradient>()) {
+    return std::type_identity<im2col::backward_weights<Op>>{};
   } else if constexpr (winograd_wins<Op, forward_tensors<Op>, winograd::job::gradient, candidates>()) {
     return std::type_identity<winograd::gradient<winograd_layer<candidates>>>{};
   } else {

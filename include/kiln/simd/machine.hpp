@@ -1,11 +1,9 @@
-// What the planners know about the machine.
+// Each kind of processor, as data. A plan is a function of a problem and of one of these descriptions, so the tests can
+// plan for any machine. Planners ask for properties, never for a name or a width that stands for one.
 #pragma once
 
 #include <kiln/core/config.hpp>
-
-#if defined(KILN_DETAIL_X86) && (KILN_DETAIL_VECTOR_BYTES == 64 ? defined(__AVX512VNNI__) : defined(__AVXVNNI__))
-#define KILN_DETAIL_VNNI
-#endif
+#include <string_view>
 
 namespace kiln::detail {
 
@@ -21,26 +19,28 @@ enum class product {
 /// The products in one lane.
 constexpr int depth_of(product p) { return p == product::pairs ? 2 : p > product::pairs ? 4 : 1; }
 
-/// A plan is a function of a shape and of one of these, so the tests can plan for any machine.
+/// Costs are in the time of one vector multiply-add at full throughput.
 struct machine {
-  int vector_bytes;  ///< 0 without SIMD.
-  int registers;
-  bool fused;  ///< Whether a multiply and an add are one instruction, which needs no spare register.
+  std::string_view name;  ///< As kiln::isa gives it.
+  int vector_bytes = 0;   ///< 0 without SIMD.
+  int registers = 16;
+  bool fused = false;                   ///< Whether a multiply and an add are one instruction.
   product integers = product::singles;  ///< Its fastest exact product of 8-bit values.
-
-  /// What a plan may assume of a core's second cache: the smaller sizes among current processors of the kind.
-  [[nodiscard]] constexpr index_t level2_bytes() const { return index_t{vector_bytes == 64 ? 1024 : 512} * 1024; }
-
+  index_t level2_bytes = 512 * 1024;    ///< A core's second cache: the smaller size among current processors.
   /// Whether a prefetch can stop at the second cache. Where it cannot, as on AMD's processors before AVX-512, it takes
   /// the buffers that loads need, and costs more than it saves.
-  [[nodiscard]] constexpr bool prefetches_to_level2() const { return vector_bytes == 64; }
+  bool prefetches_to_level2 = false;
+  bool fast_level2 = false;       ///< Whether that cache keeps up with a large tile whose lines crowd the first.
+  bool widens_on_load = false;    ///< Whether 16-bit floats load cheaply, as part of a vector too.
+  bool fuses_broadcasts = false;  ///< Whether a multiply-add can broadcast a factor from memory.
+  int hoisted_loads = 0;          ///< The registers that compilers fill with loads of later steps.
+  double masked_load_cost = 2;
+  double streamed_vector_cost = 0;  ///< Lost on each vector from the second cache. Tiles of 32 registers hide it.
+  double narrow_vector_cost = 1;    ///< Of a multiply-add on less than the whole width.
 
-  /// What a kernel loses, in multiply-adds, on each vector that it must take from the second cache. The 32 registers of
-  /// other machines hold tiles that hide it.
-  [[nodiscard]] constexpr double streamed_vector_slots() const { return vector_bytes == 32 ? 0.8 : 0; }
-
+  [[nodiscard]] constexpr bool has_vectors() const { return vector_bytes > 0; }
   [[nodiscard]] constexpr int lanes(int element_bytes) const {
-    return vector_bytes == 0 ? 1 : vector_bytes / element_bytes;
+    return has_vectors() ? vector_bytes / element_bytes : 1;
   }
 
   /// The fewest lanes, in a register of 16 bytes or more, that hold `count` elements; at most lanes().
@@ -49,19 +49,47 @@ struct machine {
     while (result * element_bytes > 16 && result / 2 >= count) result /= 2;
     return result;
   }
+
+  /// The registers that a tile may fill. One more passes the factors through, and another takes an unfused product.
+  [[nodiscard]] constexpr int tile_registers(product multiply = product::real) const {
+    return registers - (fused && multiply != product::pairs ? 1 : 2);
+  }
+};
+
+inline constexpr machine machines[] = {
+    {.name = "avx512",
+     .vector_bytes = 64,
+     .registers = 32,
+     .fused = true,
+     .integers = product::pairs,
+     .level2_bytes = 1024 * 1024,
+     .prefetches_to_level2 = true,
+     .fast_level2 = true,
+     .widens_on_load = true,
+     .fuses_broadcasts = true,
+     .masked_load_cost = 0.2,
+     .narrow_vector_cost = 0.7},  // Some processors do two in the time of a wide one, and others one.
+    {.name = "avx2", .vector_bytes = 32, .fused = true, .integers = product::pairs, .streamed_vector_cost = 0.8},
+    {.name = "sse2", .vector_bytes = 16, .integers = product::pairs},
+    {.name = "neon", .vector_bytes = 16, .registers = 32, .fused = true, .hoisted_loads = 7},
+    {.name = "scalar"},
 };
 
 inline namespace KILN_DETAIL_TARGET {
 
+/// The description of this unit's instruction set, with the extensions that its flags add or lack.
 inline constexpr machine this_machine = [] {
-  machine m{KILN_DETAIL_VECTOR_BYTES, KILN_DETAIL_REGISTERS, KILN_DETAIL_VECTOR_BYTES == 64};
+  machine m = machines[0];  // Generic vectors run the plans of the widest.
+  for (const machine& known : machines) m = known.name == KILN_DETAIL_ISA ? known : m;
+  m.vector_bytes = KILN_DETAIL_VECTOR_BYTES;
 #if defined(__FMA__) || defined(__ARM_FEATURE_FMA)
   m.fused = true;
+#elif KILN_DETAIL_VECTOR_BYTES < 64
+  m.fused = false;
 #endif
-#if defined(KILN_DETAIL_VNNI) || defined(KILN_DETAIL_PORTABLE_BYTES)
+#if defined(KILN_DETAIL_PORTABLE_BYTES) || \
+    (defined(KILN_DETAIL_X86) && (KILN_DETAIL_VECTOR_BYTES == 64 ? defined(__AVX512VNNI__) : defined(__AVXVNNI__)))
   m.integers = product::unsigned_quads;
-#elif defined(KILN_DETAIL_X86)
-  m.integers = product::pairs;
 #elif defined(KILN_DETAIL_NEON) && defined(__ARM_FEATURE_DOTPROD)
   m.integers = product::signed_quads;
 #endif

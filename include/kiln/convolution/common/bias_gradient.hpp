@@ -18,7 +18,7 @@ class bias_gradient {
   static constexpr index_t channels = Spec::dims[1];
   static constexpr index_t slice = min(channels, 64);
   static constexpr index_t slices = ceil_div(channels, slice);
-  static constexpr index_t most_shares = ceil_div(least_tasks, slices);
+  static constexpr index_t most_partitions = ceil_div(least_tasks, slices);
 
   static constexpr pixel_blocks blocks = [] {
     point extent = placement_of<Spec>.extent;
@@ -31,23 +31,24 @@ class bias_gradient {
                                 .spatial = {block.x[1] * block.x[2], block.x[2], 1}};
 
  public:
-  static constexpr scratch_need need{most_shares * channels * index_t{sizeof(double)},
+  static constexpr scratch_need need{most_partitions * channels * index_t{sizeof(double)},
                                      slice* rows.channel* index_t{sizeof(T)}};
 
   template <class Executor>
   KILN_DETAIL_INLINE static void run(const typename Spec::element* diff_dst, index_t batch, T* diff_bias,
                                      bool accumulate, const scratch_space& scratch, Executor& executor) {
     const index_t count = blocks.count(batch);
-    const index_t shares = min(most_shares, count);
+    const index_t partitions = min(most_partitions, count);
     auto* const totals = scratch.shared<double>();
-    run_tasks(executor, shares * slices, static_cast<double>(Spec::size(batch)) / 2, [&](index_t task, int thread) {
+    run_tasks(executor, partitions * slices, static_cast<double>(Spec::size(batch)) / 2, [&](index_t task, int thread) {
       const index_t first = task % slices * slice;
-      sum_share(diff_dst, batch, {first, min(first + slice, channels)}, share_of(count, shares, task / slices),
-                totals + task / slices * channels + first, scratch.of_thread<T>(thread));
+      sum_partition(diff_dst, batch, {first, min(first + slice, channels)},
+                    partition_of(count, partitions, task / slices), totals + task / slices * channels + first,
+                    scratch.of_thread<T>(thread));
     });
     for (index_t c = 0; c < channels; ++c) {
       double total = accumulate ? diff_bias[c] : 0;
-      for (index_t share = 0; share < shares; ++share) total += totals[share * channels + c];
+      for (index_t partition = 0; partition < partitions; ++partition) total += totals[partition * channels + c];
       diff_bias[c] = static_cast<T>(total);
     }
   }
@@ -66,10 +67,10 @@ class bias_gradient {
     return sum_of_lanes(even + odd);
   }
 
-  KILN_DETAIL_NOINLINE static void sum_share(const typename Spec::element* diff_dst, index_t batch, interval range,
-                                             interval share, double* totals, T* staged) {
+  KILN_DETAIL_NOINLINE static void sum_partition(const typename Spec::element* diff_dst, index_t batch, interval range,
+                                                 interval partition, double* totals, T* staged) {
     double sums[slice] = {};
-    for (index_t b = share.begin; b < share.end; ++b) {
+    for (index_t b = partition.begin; b < partition.end; ++b) {
       const pixel_blocks::box box = blocks.at(b, batch, range);
       load_box<tensor, rows, slice>(diff_dst, box.first, staged, {}, box.size);
       for (index_t c = 0; c < range.size(); ++c)

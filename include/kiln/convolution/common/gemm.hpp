@@ -7,9 +7,9 @@
 namespace kiln::detail::inline KILN_DETAIL_TARGET {
 
 /// sums[r * sum_row + c] = the sum over k of left[r * left_row + k * left_step] * right[k * right_step + c].
-struct product_shape {
-  int rows;  ///< The register tile.
-  int columns;
+struct gemm_shape {
+  int mr;  ///< The register tile.
+  int nr;
   index_t left_row;
   index_t left_step;
   index_t right_step;
@@ -17,12 +17,12 @@ struct product_shape {
   index_t prefetch_step;  ///< How far `ahead` moves for each k.
 };
 
-/// Whether a panel_product whose tile has `rows` rows touches no row beyond `count`.
-constexpr bool tiles_exactly(index_t count, int rows) { return ceil_div(count, rows) * (rows - 1) <= count; }
+/// Whether a gemm_panel whose tile has `mr` rows touches no row beyond `count`.
+constexpr bool tiles_exactly(index_t count, int mr) { return ceil_div(count, mr) * (mr - 1) <= count; }
 
 /// Nothing needs alignment, and the sums overlap neither factor.
-template <class V, product_shape Shape>
-class panel_product {
+template <class V, gemm_shape Shape>
+class gemm_panel {
   using T = typename V::element;
 
  public:
@@ -31,29 +31,29 @@ class panel_product {
   KILN_DETAIL_INLINE static void run(const T* left, const T* right, T* sums, index_t count, index_t depth, bool adds,
                                      const T* ahead = nullptr) {
     // Tiles of two heights cover nearly any count exactly, and both are tall enough to hide the latency.
-    const index_t tiles = ceil_div(count, Shape.rows);
-    const index_t tall = max(count - tiles * (Shape.rows - 1), 0);
-    if (tall > 0) sweep<Shape.rows>(left, right, sums, tall, depth, adds, ahead);
+    const index_t tiles = ceil_div(count, Shape.mr);
+    const index_t tall = max(count - tiles * (Shape.mr - 1), 0);
+    if (tall > 0) sweep<Shape.mr>(left, right, sums, tall, depth, adds, ahead);
     if (tall < tiles) {
-      sweep<Shape.rows - 1>(left + tall * Shape.rows * Shape.left_row, right, sums + tall * Shape.rows * Shape.sum_row,
-                            tiles - tall, depth, adds, displaced(ahead, tall * depth * Shape.prefetch_step));
+      sweep<Shape.mr - 1>(left + tall * Shape.mr * Shape.left_row, right, sums + tall * Shape.mr * Shape.sum_row,
+                          tiles - tall, depth, adds, displaced(ahead, tall * depth * Shape.prefetch_step));
     }
   }
 
  private:
   static constexpr int line = 64 / sizeof(T);
 
-  template <int Rows>
+  template <int MR>
   KILN_DETAIL_NOINLINE static void sweep(const T* left, const T* right, T* sums, index_t tiles, index_t depth,
                                          bool adds, const T* ahead) {
     if (depth < 1) __builtin_unreachable();
     do {
-      V tile[Rows][Shape.columns] = {};
+      V tile[MR][Shape.nr] = {};
       const T* a = left;
       const T* b = right;
       KILN_DETAIL_STEPS(4)
       for (index_t k = 0; k < depth; ++k) {
-        multiply_add<Rows, Shape.columns, false>(
+        multiply_add<MR, Shape.nr, false>(
             tile, [&](int r, int /*c*/) KILN_DETAIL_LAMBDA_INLINE { return broadcast<V>(a[r * Shape.left_row]); },
             [&](int c) KILN_DETAIL_LAMBDA_INLINE { return load<V>(b + c * V::lanes); });
         KILN_DETAIL_UNROLL
@@ -65,17 +65,17 @@ class panel_product {
 
       if (adds) for_each(tile, sums, [](V& sum, T* at) KILN_DETAIL_LAMBDA_INLINE { sum = sum + load<V>(at); });
       for_each(tile, sums, [](V& sum, T* at) KILN_DETAIL_LAMBDA_INLINE { store(at, sum); });
-      left = displaced(left, Rows * Shape.left_row);
-      sums = displaced(sums, Rows * Shape.sum_row);
+      left = displaced(left, MR * Shape.left_row);
+      sums = displaced(sums, MR * Shape.sum_row);
     } while (--tiles > 0);
   }
 
-  template <int Rows, class F>
-  KILN_DETAIL_INLINE static void for_each(V (&tile)[Rows][Shape.columns], T* sums, F body) {
+  template <int MR, class F>
+  KILN_DETAIL_INLINE static void for_each(V (&tile)[MR][Shape.nr], T* sums, F body) {
     KILN_DETAIL_UNROLL
-    for (int r = 0; r < Rows; ++r) {
+    for (int r = 0; r < MR; ++r) {
       KILN_DETAIL_UNROLL
-      for (int c = 0; c < Shape.columns; ++c) body(tile[r][c], sums + r * Shape.sum_row + c * V::lanes);
+      for (int c = 0; c < Shape.nr; ++c) body(tile[r][c], sums + r * Shape.sum_row + c * V::lanes);
     }
   }
 };

@@ -1,4 +1,4 @@
-// Cutting the pixels of a batch into blocks, and the blocks into shares, for the passes that sum over them.
+// Cutting the pixels of a batch into blocks, and the blocks into partitions, for the passes that sum over them.
 #pragma once
 
 #include <kiln/tensor/placement.hpp>
@@ -53,10 +53,11 @@ constexpr pixel_blocks cut_pixels(const point& extent, index_t most) {
   return result;
 }
 
-/// Share number `share` of `shares` nearly equal ones.
-KILN_DETAIL_INLINE constexpr interval share_of(index_t count, index_t shares, index_t share) {
-  const auto start = [&](index_t i) KILN_DETAIL_LAMBDA_INLINE { return count / shares * i + min(count % shares, i); };
-  return {start(share), start(share + 1)};
+/// Partition number `partition` of `partitions` nearly equal ones.
+KILN_DETAIL_INLINE constexpr interval partition_of(index_t count, index_t partitions, index_t partition) {
+  const auto start = [&](index_t i)
+                         KILN_DETAIL_LAMBDA_INLINE { return count / partitions * i + min(count % partitions, i); };
+  return {start(partition), start(partition + 1)};
 }
 
 }  // namespace kiln::detail

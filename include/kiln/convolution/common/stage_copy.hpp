@@ -31,7 +31,7 @@ class input_stager {
     for (int i = 0; i < 3; ++i) {
       const phased_axis& a = shape.axes[i];
       const index_t reach = a.reach(shape.block.x[i]);
-      const index_t lowest = first.x[i] * a.pace + a.highest - a.halo;
+      const index_t lowest = first.x[i] * a.input_stride + a.highest - a.halo;
       wanted.first.x[i] = lowest;
       wanted.real[i] = intersect({-lowest, a.in - lowest}, {0, reach + a.halo});
       origin.x[i] = lowest + a.halo - (extent.x[i] - reach);

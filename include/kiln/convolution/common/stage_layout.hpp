@@ -42,10 +42,10 @@ struct input_stage {
 
   /// From one tap to the next. The inputs that a wide dilation skips are left out.
   [[nodiscard]] constexpr index_t step(int axis) const {
-    return axes[axis].stride == 1 ? min(axes[axis].step, axes[axis].reach(block.x[axis])) : axes[axis].step;
+    return axes[axis].output_stride == 1 ? min(axes[axis].step, axes[axis].reach(block.x[axis])) : axes[axis].step;
   }
   [[nodiscard]] constexpr index_t halo(int axis) const {
-    return axes[axis].stride == 1 ? (axes[axis].kernel - 1) * step(axis) : axes[axis].halo;
+    return axes[axis].output_stride == 1 ? (axes[axis].kernel - 1) * step(axis) : axes[axis].halo;
   }
 
   /// Where inputs are left out, each tap has a piece of the stage to itself.
@@ -68,7 +68,7 @@ struct input_stage {
 
   /// Where the window of the position `first` starts, which may be outside the tensor.
   [[nodiscard]] KILN_DETAIL_INLINE constexpr point first_cell(point first) const {
-    for (int i = 0; i < 3; ++i) first.x[i] = first.x[i] * axes[i].pace + axes[i].highest - axes[i].halo;
+    for (int i = 0; i < 3; ++i) first.x[i] = first.x[i] * axes[i].input_stride + axes[i].highest - axes[i].halo;
     return first;
   }
 

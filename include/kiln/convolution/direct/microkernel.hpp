@@ -17,7 +17,7 @@ template <class Layer>
 class microkernel : tile_traits<Layer> {
   using tile = tile_traits<Layer>;
   using tile::channel_stride, tile::segment, tile::segments, tile::tap_stride, tile::vector_at, tile::weight;
-  using tile::columns, tile::lanes, tile::plan, tile::point_at, tile::points, tile::source, tile::span, tile::width;
+  using tile::nr, tile::lanes, tile::plan, tile::point_at, tile::mr, tile::source, tile::span, tile::width;
   using typename tile::sums;
   using typename tile::V;
   using T = typename Layer::operand;
@@ -36,8 +36,8 @@ class microkernel : tile_traits<Layer> {
 
     const point first{at.n,
                       depthwise ? at.channel : at.group * channels,
-                      {at.x[0] * plan.axes[0].pace + f.d.input, at.x[1] * plan.axes[1].pace + f.h.input,
-                       at.x[2] * plan.axes[2].pace + f.w.input}};
+                      {at.x[0] * plan.axes[0].input_stride + f.d.input, at.x[1] * plan.axes[1].input_stride + f.h.input,
+                       at.x[2] * plan.axes[2].input_stride + f.w.input}};
     const index_t start = src.shift + offset_of(source, first);
     const W* const weights = panel + taps_before(plan.axes, f.d, f.h, f.w) * tap_rows * width;
 
@@ -100,7 +100,7 @@ class microkernel : tile_traits<Layer> {
   static constexpr index_t tap_rows = plan.tap_rows();
 
   /// How far `ahead` moves for each input channel: one sweep of a block fetches the next sweep's weights.
-  static constexpr index_t prefetch_step = plan.weights_stay ? ceil_div(width, plan.block_tiles()) : 0;
+  static constexpr index_t prefetch_step = plan.weight_stationary ? ceil_div(width, plan.block_tiles()) : 0;
 
   // The ways in which a tile can reach beyond the input.
   static constexpr index_t fixed_batch = plan.problem.geometry.batch;
@@ -121,7 +121,8 @@ class microkernel : tile_traits<Layer> {
   KILN_DETAIL_INLINE static interval live_taps(const phase& f, const tile_place& at) {
     constexpr phased_axis a = plan.axes[Axis];
     constexpr index_t last_tile = round_up(a.positions, span[Axis]) - span[Axis];
-    constexpr bool all_live = a.highest - a.halo + a.reach(span[Axis]) > 0 && last_tile * a.pace + a.highest < a.in;
+    constexpr bool all_live =
+        a.highest - a.halo + a.reach(span[Axis]) > 0 && last_tile * a.input_stride + a.highest < a.in;
     const interval live = all_live ? interval{0, f.taps} : a.live_taps(f, at.x[Axis], span[Axis]);
     return single_tap<Axis> ? interval{0, live.empty() ? 0 : 1} : live;
   }
@@ -142,7 +143,10 @@ class microkernel : tile_traits<Layer> {
   /// From the input of a tile's first point to that of point `p`.
   KILN_DETAIL_INLINE static point input_step(int p) {
     const point& at = point_at[p];
-    return {at.n, 0, {at.x[0] * plan.axes[0].pace, at.x[1] * plan.axes[1].pace, at.x[2] * plan.axes[2].pace}};
+    return {at.n,
+            0,
+            {at.x[0] * plan.axes[0].input_stride, at.x[1] * plan.axes[1].input_stride,
+             at.x[2] * plan.axes[2].input_stride}};
   }
 
   template <int Axis>
@@ -169,12 +173,12 @@ class microkernel : tile_traits<Layer> {
 
     static constexpr index_t zeros = depthwise ? width : segment;
 
-    const T* first[points];
-    interval real[points];
+    const T* first[mr];
+    interval real[mr];
 
     KILN_DETAIL_INLINE edge_inputs(const T* data, index_t offset, const point& input, index_t batch) {
       KILN_DETAIL_UNROLL
-      for (int p = 0; p < points; ++p) {
+      for (int p = 0; p < mr; ++p) {
         const point step = input_step(p);
         const point at{
             input.n + step.n, input.c, {input.x[0] + step.x[0], input.x[1] + step.x[1], input.x[2] + step.x[2]}};
@@ -215,7 +219,7 @@ class microkernel : tile_traits<Layer> {
     if (count < 1) __builtin_unreachable();
     KILN_DETAIL_STEPS(2)
     for (index_t c = 0; c < count; ++c) {
-      multiply_add<points, columns, depthwise, Layer::arithmetic>(
+      multiply_add<mr, nr, depthwise, Layer::arithmetic>(
           s.at, [&](int p, int j) KILN_DETAIL_LAMBDA_INLINE { return inputs.get(p, j, c); },
           [&](int j) KILN_DETAIL_LAMBDA_INLINE { return weight(weights, j); });
       if constexpr (std::is_same_v<Inputs, inner_inputs>) tile::prefetch_plane(inputs.first + c * channel_stride);

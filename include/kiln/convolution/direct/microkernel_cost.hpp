@@ -7,9 +7,9 @@
 namespace kiln::detail {
 
 /// Searches the tiles of one family: those that agree on the use of lanes and on which axes fold.
-class tile_search {
+class microkernel_search {
  public:
-  constexpr tile_search(const deconv_problem& problem, const machine& target, const tiling& family)
+  constexpr microkernel_search(const conv_problem& problem, const machine& target, const tiling& family)
       : problem_(problem), target_(target), family_(family), batch_(problem.geometry.batch) {
     if (batch_ == dynamic) batch_ = typical_batch;
     find_boxes();
@@ -17,8 +17,8 @@ class tile_search {
     point dst = problem.geometry.dst_extent();
     src.n = dst.n = batch_;
     const int lanes = target.lanes(problem.element_bytes);
-    src_staging_ = staging_slots(problem.src, src, family, lanes);
-    dst_staging_ = staging_slots(problem.dst, dst, family, lanes);
+    src_staging_ = staging_cost(problem.src, src, family, lanes);
+    dst_staging_ = staging_cost(problem.dst, dst, family, lanes);
   }
 
   [[nodiscard]] constexpr costed_tiling best() const {
@@ -26,16 +26,13 @@ class tile_search {
     tiling t = family_;
     const index_t step = t.pixel_lanes() ? t.fold() : 1;
     const index_t useful = ceil_div(t.out_channels * t.fold(), t.pixel_lanes() ? 1 : t.lanes);
-    for (t.columns = step; t.columns <= min(useful, t.pixel_lanes()                ? 16
-                                                    : t.use == lane_use::depthwise ? 4
-                                                                                   : 12);
-         t.columns += step) {
+    for (t.nr = step; t.nr <= min(useful, t.pixel_lanes() ? 16 : t.use == lane_use::depthwise ? 4 : 12); t.nr += step) {
       t.stages_dst = !can_write(problem_, t);
       const bool readable = can_read(problem_, t);
-      const double panels = real(t.groups * t.chunks() * t.panels());
+      const double panels = real(t.groups * t.channel_blocks() * t.panels());
       int tried = 0;
       // Small boxes never beat the larger ones that also cover the positions well.
-      for (index_t count = most_points; count >= 1 && tried < 8; --count) {
+      for (index_t count = most_mr; count >= 1 && tried < 8; --count) {
         const box& b = boxes_[count];
         if (b.samples == 0 || !fits(t, count)) continue;
         ++tried;
@@ -44,9 +41,9 @@ class tile_search {
         for (const bool staged : {false, true}) {
           if (!staged && !readable) continue;
           t.stages_src = staged;
-          const double time = slots(t, count, b.work, panels);
-          const double cost = time > large_pass_slots ? time * split_penalty(t, count, b.work) : time;
-          if (cost < result.cost) result = {t, time, cost};
+          const double time = cost(t, count, b.work, panels);
+          const double score = time > large_pass_cost ? time * split_penalty(t, count, b.work) : time;
+          if (score < result.score) result = {t, time, score};
         }
       }
     }
@@ -62,12 +59,12 @@ class tile_search {
 
   /// Finds the box with the least work for each count of points: a run along the last axis, times one along another.
   constexpr void find_boxes() {
-    const index_t limit = family_.pixel_lanes() ? 8 : most_points;
+    const index_t limit = family_.pixel_lanes() ? 8 : most_mr;
     const coverage single_d = cover(family_.axes[0], 1);
     const coverage single_h = cover(family_.axes[1], 1);
     const coverage single_n{real(batch_), real(batch_), real(batch_), real(batch_)};
     const index_t runs = min(limit, ceil_div(family_.axes[2].positions, family_.point_span(2)));
-    std::array<coverage, most_points + 1> along{};
+    std::array<coverage, most_mr + 1> along{};
     for (index_t w = 1; w <= runs; ++w) along[w] = cover(family_.axes[2], w * family_.point_span(2));
 
     const auto offer = [&](index_t n, index_t d, index_t h, const coverage& across) {
@@ -96,46 +93,45 @@ class tile_search {
   }
 
   /// Beside the sums, the kernel holds the shorter side of the tile, and one value of the longer.
-  [[nodiscard]] constexpr bool fits(const tiling& t, index_t points) const {
-    const index_t held = t.use == lane_use::depthwise ? 1 : min(points, t.columns);
+  [[nodiscard]] constexpr bool fits(const tiling& t, index_t mr) const {
+    const index_t held = t.use == lane_use::depthwise ? 1 : min(mr, t.nr);
     // A tile of pixels keeps the phases of the last axis on the stack until it can interleave them.
-    const index_t kept = t.pixel_lanes() ? t.axes[2].phases * points * t.columns * t.lanes * problem_.element_bytes : 0;
-    const bool fused = target_.fused && problem_.arithmetic != product::pairs;
-    return points * t.columns + held + (fused ? 1 : 2) <= target_.registers && kept <= 6 * 1024;
+    const index_t kept = t.pixel_lanes() ? t.axes[2].phases * mr * t.nr * t.lanes * problem_.element_bytes : 0;
+    return mr * t.nr + held <= target_.tile_registers(problem_.arithmetic) && kept <= 6 * 1024;
   }
 
-  [[nodiscard]] constexpr double slots(const tiling& t, index_t count, const coverage& work, double panels) const {
-    const double points = real(count);
-    const double columns = real(t.columns);
-    const double sums = points * columns;
+  [[nodiscard]] constexpr double cost(const tiling& t, index_t count, const coverage& work, double panels) const {
+    const double mr = real(count);
+    const double nr = real(t.nr);
+    const double sums = mr * nr;
     const double bytes = real(t.lanes * problem_.element_bytes);
 
     // One input channel of one tap. It takes eight independent sums to hide the latency of a multiply-add.
-    double loads = points + columns;
-    if (t.use == lane_use::depthwise) loads = sums + columns;
-    if (t.use == lane_use::pixels && t.axes[2].halo > 0) loads += points * bytes / 64;  // They cross cache lines.
+    double loads = mr + nr;
+    if (t.use == lane_use::depthwise) loads = sums + nr;
+    if (t.use == lane_use::pixels && t.axes[2].halo > 0) loads += mr * bytes / 64;  // They cross cache lines.
     double step = larger(larger(sums, loads), t.in_channels > 1 ? 8 : 1) + 0.1 * loads + 0.3;
-    step += (loads - columns) * widening_slots(problem_, t);
+    step += (loads - nr) * widening_cost(problem_, t);
     const double phase_bytes = real(t.panel_size()) * problem_.element_bytes / real(t.phases());
-    if (phase_bytes > real(target_.level2_bytes()) / 2 && work.tiles > 1)
-      step *= 1 + phase_bytes / real(target_.level2_bytes()) / 16;
+    if (phase_bytes > real(target_.level2_bytes) / 2 && work.tiles > 1)
+      step *= 1 + phase_bytes / real(target_.level2_bytes) / 16;
 
     step *= streaming_factor(t, target_) * width_factor(t, problem_.element_bytes, target_);
 
     double per_tap = real(t.in_channels) * step + 6;
     double per_edge = 0;
     if (!t.stages_src) {
-      per_edge = points * (t.pixel_lanes() ? 6 + real(t.in_channels) * (target_.vector_bytes < 64 ? 2 : 0.2) : 3);
-      if (t.use == lane_use::outputs && count > 10) per_edge += real(t.in_channels) * (points - 10);  // Pointers spill.
+      per_edge = mr * (t.pixel_lanes() ? 6 + real(t.in_channels) * target_.masked_load_cost : 3);
+      if (t.use == lane_use::outputs && count > 10) per_edge += real(t.in_channels) * (mr - 10);  // Pointers spill.
       if (thrashes(t, count)) per_tap *= 1.5;
     }
-    const double per_sum = !t.pixel_lanes() || t.axes[2].stride == 1 ? 2 : t.axes[2].phases == 1 ? 3 : 6;
+    const double per_sum = !t.pixel_lanes() || t.axes[2].output_stride == 1 ? 2 : t.axes[2].phases == 1 ? 3 : 6;
     // Beyond 16 vectors, a tile's stores fill the store queue. A cropped tile goes through the stack.
     const double stores =
         sums * (per_sum + (problem_.quantized ? 6 : 0) + 4 * work.cropped()) + 4 * larger(sums - 16, 0);
     const double per_tile = real(t.phases()) * (stores + 100);
     const double panel_bytes = real(t.panel_size()) * problem_.element_bytes;
-    const double weights = panel_bytes / (panel_bytes * panels > 16 * real(target_.level2_bytes()) ? 8 : 32);
+    const double weights = panel_bytes / (panel_bytes * panels > 16 * real(target_.level2_bytes) ? 8 : 32);
 
     const double summing = work.taps * per_tap + (work.taps - work.inside) * per_edge + work.tiles * per_tile;
     return panels * larger(summing + weights / 4, weights + summing / 8) + (t.stages_src ? src_staging_ + 100 : 0) +
@@ -144,8 +140,8 @@ class tile_search {
 
   /// Tasks that share a panel each read it again, so a small map needs narrow panels to split well.
   [[nodiscard]] constexpr double split_penalty(const tiling& t, index_t count, const coverage& work) const {
-    const index_t panels = can_split_panels(problem_, t, target_.level2_bytes()) ? t.panels() : 1;
-    const double slices = real(t.groups * t.chunks() * panels) * (t.pixel_lanes() ? 1 : real(t.phases()));
+    const index_t panels = can_split_panels(problem_, t, target_.level2_bytes) ? t.panels() : 1;
+    const double slices = real(t.groups * t.channel_blocks() * panels) * (t.pixel_lanes() ? 1 : real(t.phases()));
     const double tasks = slices * larger(work.tiles * real(count * t.point_span(2)) / 32, 1);
     if (slices * work.tiles < real(least_tasks)) return 1.6;
     return tasks < real(least_tasks) ? 1.4 - 0.2 * tasks / real(least_tasks) : 1;
@@ -155,14 +151,14 @@ class tile_search {
   [[nodiscard]] constexpr bool thrashes(const tiling& t, index_t count) const {
     if (t.pixel_lanes()) return planes_thrash(problem_, t);
     return count > (t.use == lane_use::depthwise ? 4 : 6) &&
-           t.axes[2].pace * problem_.src.spatial[2] * problem_.element_bytes % 1024 == 0;
+           t.axes[2].input_stride * problem_.src.spatial[2] * problem_.element_bytes % 1024 == 0;
   }
 
-  deconv_problem problem_;
+  conv_problem problem_;
   machine target_;
   tiling family_;
   index_t batch_;
-  std::array<box, most_points + 1> boxes_{};
+  std::array<box, most_mr + 1> boxes_{};
   double src_staging_ = 0;
   double dst_staging_ = 0;
 };

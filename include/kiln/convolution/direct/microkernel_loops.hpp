@@ -7,9 +7,9 @@
 namespace kiln::detail::inline KILN_DETAIL_TARGET {
 
 template <class Layer>
-class sweep : tile_traits<Layer> {
+class microkernel_loops : tile_traits<Layer> {
   using tile = tile_traits<Layer>;
-  using tile::columns, tile::fold, tile::lanes, tile::pixel_lanes, tile::plan, tile::span, tile::width;
+  using tile::nr, tile::fold, tile::lanes, tile::pixel_lanes, tile::plan, tile::span, tile::width;
 
   using typename tile::results;
   using typename tile::sums;
@@ -18,13 +18,13 @@ class sweep : tile_traits<Layer> {
   using W = typename Layer::weight;
 
  public:
-  /// Calls `meanwhile()` before each of the plan's task_steps().
+  /// Calls `prefetcher()` before each of the plan's task_steps().
   template <class F>
-  KILN_DETAIL_INLINE static void run(const operands<Layer>& o, const task_box& box, F meanwhile) {
+  KILN_DETAIL_INLINE static void run(const operands<Layer>& o, const task_box& box, F prefetcher) {
     tile_place at{};
     const W* ahead = o.packed;
     const auto compute = [&]() KILN_DETAIL_LAMBDA_INLINE {
-      meanwhile();
+      prefetcher();
       if constexpr (microkernel<Layer>::has_edges) {
         if (!microkernel<Layer>::is_interior(at, o.batch)) {
           ahead = compute_tile<true>(o, at, ahead);
@@ -39,7 +39,7 @@ class sweep : tile_traits<Layer> {
         ahead = o.panel(at) + panel_size;
         for_each_tile(box, at, [&]() KILN_DETAIL_LAMBDA_INLINE { for_each_phase(box, at, compute); });
       });
-    } else if constexpr (plan.weights_stay) {
+    } else if constexpr (plan.weight_stationary) {
       for_each_panel(box, at, [&]() KILN_DETAIL_LAMBDA_INLINE {
         for_each_phase(box, at, [&]() KILN_DETAIL_LAMBDA_INLINE {
           const tile_phase f = phase_of(at);
@@ -56,8 +56,8 @@ class sweep : tile_traits<Layer> {
   }
 
  private:
-  static constexpr index_t chunk_channels = plan.chunk_channels();
-  static constexpr index_t chunks = plan.chunks();
+  static constexpr index_t block_channels = plan.block_channels();
+  static constexpr index_t channel_blocks = plan.channel_blocks();
   static constexpr index_t panels = plan.panels();
   static constexpr index_t tap_rows = plan.tap_rows();
   static constexpr index_t panel_size = plan.panel_size();
@@ -91,12 +91,13 @@ class sweep : tile_traits<Layer> {
 
   template <class F>
   KILN_DETAIL_INLINE static void for_each_panel(const task_box& box, tile_place& at, F body) {
-    index_t chunk = 0;
+    index_t channel_block = 0;
     loop<plan.slice_groups, 1>(
         plan.groups == 1 ? interval{0, 1} : box.groups, at.group, [&]() KILN_DETAIL_LAMBDA_INLINE {
-          loop<plan.slice_chunks, 1>(
-              plan.slice_chunks == chunks ? interval{0, chunks} : box.chunks, chunk, [&]() KILN_DETAIL_LAMBDA_INLINE {
-                at.channel = chunk * chunk_channels;
+          loop<plan.slice_blocks, 1>(
+              plan.slice_blocks == channel_blocks ? interval{0, channel_blocks} : box.channel_blocks, channel_block,
+              [&]() KILN_DETAIL_LAMBDA_INLINE {
+                at.channel = channel_block * block_channels;
                 loop<plan.splits_panels ? 1 : panels, 1>({plan.splits_panels ? box.panel : 0, panels}, at.panel, body);
               });
         });
@@ -131,7 +132,7 @@ class sweep : tile_traits<Layer> {
             {position(0), position(1), position(2)},
             at.phase,
             plan.groups > 1 ? at.group : 0,
-            chunks > 1 ? at.channel : 0,
+            channel_blocks > 1 ? at.channel : 0,
             panels > 1 ? at.panel : 0};
   }
 
@@ -140,19 +141,19 @@ class sweep : tile_traits<Layer> {
                                            const tile_phase& f, const W*& ahead) {
     sums s;
     KILN_DETAIL_UNROLL
-    for (int j = 0; j < columns; ++j) {
+    for (int j = 0; j < nr; ++j) {
       const V first = o.first_sum(at, j, [&](auto... /*unused*/) KILN_DETAIL_LAMBDA_INLINE {
         return microkernel<Layer>::weight_sum(o.panel(at), at, f, j);
       });
       KILN_DETAIL_UNROLL
-      for (int p = 0; p < tile::points; ++p) s.at[p][j] = first;
+      for (int p = 0; p < tile::mr; ++p) s.at[p][j] = first;
     }
     microkernel<Layer>::template accumulate<Edge>(s, o.src, o.batch, o.panel(at), at, f, ahead);
     KILN_DETAIL_UNROLL
-    for (int j = 0; j < columns; ++j) {
+    for (int j = 0; j < nr; ++j) {
       const auto real = o.real_values(at, j);
       KILN_DETAIL_UNROLL
-      for (int p = 0; p < tile::points; ++p) r.at[p][j] = real(s.at[p][j]);
+      for (int p = 0; p < tile::mr; ++p) r.at[p][j] = real(s.at[p][j]);
     }
   }
 
@@ -164,12 +165,12 @@ class sweep : tile_traits<Layer> {
     const tile_phase f = phase_of(at);
     results s;
     if constexpr (!pixel_lanes) {
-      if constexpr (plan.prefetches_tile) epilogue<Layer>::prefetch_channels(o.dst, at, f);
+      if constexpr (plan.prefetches_tile) microkernel_store<Layer>::prefetch_channels(o.dst, at, f);
       sum_phase<Edge>(s, o, at, f, ahead);
-      epilogue<Layer>::store_channels(s, o.dst, o.batch, at, f);
+      microkernel_store<Layer>::store_channels(s, o.dst, o.batch, at, f);
     } else if constexpr (last_phases == 1) {
       sum_phase<Edge>(s, o, at, f, ahead);
-      epilogue<Layer>::store_pixels(&s, o.dst, o.batch, at, f.d, f.h);
+      microkernel_store<Layer>::store_pixels(&s, o.dst, o.batch, at, f.d, f.h);
     } else {
       results kept[last_phases];
       for (index_t m = 0, count = concealed(last_phases); m < count; ++m) {
@@ -177,7 +178,7 @@ class sweep : tile_traits<Layer> {
         sum_phase<Edge>(s, o, at, {f.d, f.h, w}, ahead);
         tile::for_each_sum([&](int p, int j) KILN_DETAIL_LAMBDA_INLINE { kept[w.output].at[p][j] = s.at[p][j]; });
       }
-      epilogue<Layer>::store_pixels(kept, o.dst, o.batch, at, f.d, f.h);
+      microkernel_store<Layer>::store_pixels(kept, o.dst, o.batch, at, f.d, f.h);
     }
     return ahead;
   }

@@ -9,10 +9,9 @@ namespace kiln::detail::inline KILN_DETAIL_TARGET {
 /// A tile that lies wholly inside the output goes straight from its registers to constant offsets. Any other goes
 /// through the stack and a small loop.
 template <class Layer>
-class epilogue : tile_traits<Layer> {
+class microkernel_store : tile_traits<Layer> {
   using tile = tile_traits<Layer>;
-  using tile::columns, tile::fold, tile::lanes, tile::plan, tile::point_at, tile::points, tile::span, tile::target,
-      tile::width;
+  using tile::nr, tile::fold, tile::lanes, tile::plan, tile::point_at, tile::mr, tile::span, tile::target, tile::width;
   using sums = typename tile::results;
   using pointer = typename tile::target_pointer;
   using V = typename tile::R;
@@ -44,14 +43,14 @@ class epilogue : tile_traits<Layer> {
                                               const phase& d, const phase& h) {
     const point first = first_output(at, d.output, h.output, -plan.axes[2].lead);
     const pointer to = displaced(dst.data, dst.shift + offset_of(target, first));
-    constexpr index_t channels = columns / fold;
+    constexpr index_t channels = nr / fold;
     const bool all_channels = plan.out_channels % channels == 0 || at.channel + channels <= plan.out_channels;
 
     if (all_channels && is_inside(first, batch, ways)) {
       KILN_DETAIL_UNROLL
       for (int row = 0; row < rows; ++row) {
         KILN_DETAIL_UNROLL
-        for (int p = 0; p < points; ++p) {
+        for (int p = 0; p < mr; ++p) {
           V run[ways];
           weave(s, p, row, run);
           KILN_DETAIL_UNROLL
@@ -81,20 +80,23 @@ class epilogue : tile_traits<Layer> {
 
  private:
   /// A row of outputs weaves `ways` vectors together, and a tile's columns make `rows` such rows.
-  static constexpr int ways = static_cast<int>(plan.axes[2].stride);
-  static constexpr int rows = static_cast<int>(columns / plan.axes[2].fold);
+  static constexpr int ways = static_cast<int>(plan.axes[2].output_stride);
+  static constexpr int rows = static_cast<int>(nr / plan.axes[2].fold);
 
   KILN_DETAIL_INLINE static point first_output(const tile_place& at, index_t d, index_t h, index_t w) {
     return {at.n,
             at.group * plan.out_channels + at.channel,
-            {at.x[0] * plan.axes[0].stride + d, at.x[1] * plan.axes[1].stride + h, at.x[2] * plan.axes[2].stride + w}};
+            {at.x[0] * plan.axes[0].output_stride + d, at.x[1] * plan.axes[1].output_stride + h,
+             at.x[2] * plan.axes[2].output_stride + w}};
   }
 
   /// From a tile's first output to that of point `p`, `channel` channels on.
   KILN_DETAIL_INLINE static point output_step(int p, index_t channel) {
     const point& at = point_at[p];
-    return {
-        at.n, channel, {at.x[0] * plan.axes[0].stride, at.x[1] * plan.axes[1].stride, at.x[2] * plan.axes[2].stride}};
+    return {at.n,
+            channel,
+            {at.x[0] * plan.axes[0].output_stride, at.x[1] * plan.axes[1].output_stride,
+             at.x[2] * plan.axes[2].output_stride}};
   }
 
   /// From a tile's first output to a vector of channels. The columns of folded phases are one run in memory.
@@ -118,8 +120,8 @@ class epilogue : tile_traits<Layer> {
     for (int i = 0; i < 3; ++i) {
       const phased_axis& a = plan.axes[i];
       if (a.lead > 0) inside = inside && first.x[i] >= 0;
-      if (round_up(a.positions, span[i]) * a.stride - a.lead > a.out) {
-        inside = inside && first.x[i] + (span[i] - 1) * a.stride + (i == 2 ? run : a.fold) <= a.out;
+      if (round_up(a.positions, span[i]) * a.output_stride - a.lead > a.out) {
+        inside = inside && first.x[i] + (span[i] - 1) * a.output_stride + (i == 2 ? run : a.fold) <= a.out;
       }
     }
     return inside;
@@ -140,7 +142,7 @@ class epilogue : tile_traits<Layer> {
   KILN_DETAIL_NOINLINE static void store_channels_cropped(const sums& s, pointer to, index_t batch, point first,
                                                           index_t column, index_t count) {
     KILN_DETAIL_ROLLED
-    for (int p = 0; p < points; ++p) {
+    for (int p = 0; p < mr; ++p) {
       const point step = output_step(p, 0);
       const index_t w = first.x[2] + step.x[2];
       if (!row_exists(first, step, batch) || w >= plan.axes[2].out) continue;
@@ -150,7 +152,7 @@ class epilogue : tile_traits<Layer> {
             intersect(valid, {-w * plan.out_channels - column, (plan.axes[2].out - w) * plan.out_channels - column});
       }
       KILN_DETAIL_UNROLL
-      for (int j = 0; j < columns; ++j) {
+      for (int j = 0; j < nr; ++j) {
         operands<Layer>::put_clipped(displaced(to, vector_offset(p, j)), 0, s.at[p][j],
                                      {valid.begin - j * lanes, valid.end - j * lanes});
       }
@@ -160,7 +162,7 @@ class epilogue : tile_traits<Layer> {
   KILN_DETAIL_NOINLINE static void store_pixels_cropped(const sums* s, pointer to, index_t batch, point first,
                                                         index_t channels) {
     KILN_DETAIL_ROLLED
-    for (int p = 0; p < points; ++p) {
+    for (int p = 0; p < mr; ++p) {
       const index_t w = first.x[2] + output_step(p, 0).x[2];
       if (w >= plan.axes[2].out) continue;
       KILN_DETAIL_ROLLED

@@ -11,7 +11,7 @@ struct task_box {
   interval samples;
   std::array<interval, 3> positions;
   interval groups;
-  interval chunks;
+  interval channel_blocks;
   std::array<index_t, 3> phase;  ///< If the plan splits phases.
   index_t panel;                 ///< If it splits panels.
 };
@@ -23,7 +23,7 @@ struct operands {
   using V = typename tile::V;
   using R = typename tile::R;
   using W = typename Layer::weight;
-  static constexpr const deconv_plan& plan = Layer::plan;
+  static constexpr const direct_plan& plan = Layer::plan;
 
   window<const typename Layer::operand*> src;
   const W* packed;
@@ -35,10 +35,11 @@ struct operands {
   index_t seam = 0;           ///< From where the input before the layer's seam would lie, to where it does.
 
   [[nodiscard]] KILN_DETAIL_INLINE const W* panel(const tile_place& at) const {
-    constexpr index_t chunks = plan.chunks();
+    constexpr index_t channel_blocks = plan.channel_blocks();
     constexpr index_t panels = plan.panels();
     constexpr index_t panel_size = plan.panel_size();
-    return displaced(packed, ((at.group * chunks + at.channel / chunk_channels) * panels + at.panel) * panel_size);
+    return displaced(packed,
+                     ((at.group * channel_blocks + at.channel / block_channels) * panels + at.panel) * panel_size);
   }
 
   /// What to add to the address of inputs that start at `cell` along `Axis`.
@@ -84,13 +85,13 @@ struct operands {
   }
 
  private:
-  static constexpr index_t chunk_channels = plan.chunk_channels();
+  static constexpr index_t block_channels = plan.block_channels();
 
   /// Column `j` of a table with a value for each output channel.
   KILN_DETAIL_INLINE static R column_of(const T* table, const tile_place& at, int j) {
     if constexpr (tile::fold > 1 && !tile::pixel_lanes) return load<R>(table + at.panel * tile::width + j * R::lanes);
     const index_t channel = at.channel + (tile::pixel_lanes ? j / tile::fold : j * R::lanes);
-    const index_t left = plan.out_channels % chunk_channels == 0 ? R::lanes : plan.out_channels - channel;
+    const index_t left = plan.out_channels % block_channels == 0 ? R::lanes : plan.out_channels - channel;
     if (left <= 0) return R{};
     const T* const from = displaced(table, at.group * plan.out_channels + channel);
     return tile::pixel_lanes ? broadcast<R>(*from) : load_first<R>(from, min(left, R::lanes));

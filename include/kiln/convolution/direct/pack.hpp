@@ -18,7 +18,7 @@ struct weight_map {
 };
 
 /// The map with which an adjoint plan reads the plain weights of `forward`: transposed, and flipped on every axis.
-constexpr weight_map adjoint_weights(const deconv_geometry& forward, const deconv_problem& adjoint) {
+constexpr weight_map adjoint_weights(const conv_geometry& forward, const conv_problem& adjoint) {
   const index_t row = forward.axes[2].kernel;
   const index_t plane = forward.axes[1].kernel * row;
   const index_t taps = forward.axes[0].kernel * plane;
@@ -30,14 +30,14 @@ constexpr weight_map adjoint_weights(const deconv_geometry& forward, const decon
 template <class Layer, weight_map Map>
 class packer {
   static constexpr strides weights_at = Map.within;
-  static constexpr const deconv_plan& plan = Layer::plan;
+  static constexpr const direct_plan& plan = Layer::plan;
   static constexpr index_t width = plan.width();
   static constexpr index_t absent = -1;
   using T = typename Layer::weight;
 
  public:
   static constexpr index_t panel_size = plan.panel_size();
-  static constexpr index_t panel_count = plan.groups * plan.chunks() * plan.panels();
+  static constexpr index_t panel_count = plan.groups * plan.channel_blocks() * plan.panels();
 
   template <class W>
   static constexpr void pack_all(const W* weights, T* packed) {
@@ -125,7 +125,7 @@ class packer {
   /// Asks for a later input channel's square, where channels lie too far apart for the processor to follow.
   template <index_t LaneStride, class W>
   KILN_DETAIL_INLINE static void prefetch_rows([[maybe_unused]] const W* square) {
-    if constexpr (this_machine.prefetches_to_level2() && weights_at.sample >= 256) {
+    if constexpr (this_machine.prefetches_to_level2 && weights_at.sample >= 256) {
       constexpr index_t ahead = (LaneStride * width > 512 ? 1 : 4) * weights_at.sample;
       KILN_DETAIL_UNROLL
       for (index_t i = 0; i < plan.lanes * LaneStride; i += max(LaneStride, 16))
@@ -137,7 +137,7 @@ class packer {
   KILN_DETAIL_INLINE static void transpose_part(const W* weights, T* to, index_t panel, interval channels) {
     using V = vec<T, plan.lanes>;
     constexpr index_t lane_stride = plan.use == lane_use::depthwise ? Map.group : weights_at.channel;
-    constexpr index_t chunks = plan.chunks();
+    constexpr index_t channel_blocks = plan.channel_blocks();
     constexpr bool whole = (adjoint ? plan.in_channels * taps : taps) % V::lanes == 0;
     if constexpr (plan.use == lane_use::depthwise && lane_stride == taps && (adjoint || weights_at.origin == 0) &&
                   suits_reweaving(taps, V::lanes)) {
@@ -146,9 +146,9 @@ class packer {
     const index_t run_channels = adjoint ? channels.size() : 1;
     for (index_t c = channels.begin; c < channels.end; c += run_channels) {
       for (index_t lane = 0; lane < width; lane += V::lanes) {
-        const index_t channel = panel % chunks * width + lane;
+        const index_t channel = panel % channel_blocks * width + lane;
         const index_t rows = plan.out_channels % width == 0 ? V::lanes : plan.out_channels - channel;
-        const index_t start = panel / chunks * Map.group + channel * lane_stride + c * weights_at.sample;
+        const index_t start = panel / channel_blocks * Map.group + channel * lane_stride + c * weights_at.sample;
         const W* const from = displaced(weights, adjoint ? start : start + weights_at.origin);
         for (index_t first = 0; first < run_channels * taps; first += V::lanes) {
           const index_t count = whole ? V::lanes : min(run_channels * taps - first, V::lanes);
@@ -246,17 +246,17 @@ class packer {
   KILN_DETAIL_INLINE static constexpr index_t locate(index_t panel, index_t i, const std::array<index_t, 3>& kernel) {
     constexpr auto axes = plan.axes;
     constexpr index_t panels = plan.panels();
-    constexpr index_t chunks = plan.chunks();
-    constexpr index_t chunk_channels = plan.chunk_channels();
+    constexpr index_t channel_blocks = plan.channel_blocks();
+    constexpr index_t block_channels = plan.block_channels();
     constexpr index_t fold = plan.fold();
     const index_t column = panel % panels * width + i;
-    const index_t group = panel / panels / chunks;
+    const index_t group = panel / panels / channel_blocks;
 
     // Columns follow the output's order in memory: channels outermost for lanes of pixels, and innermost otherwise.
     constexpr bool channels_outside = plan.pixel_lanes();
-    const index_t folded = channels_outside ? column % fold : column / chunk_channels;
+    const index_t folded = channels_outside ? column % fold : column / block_channels;
     const index_t channel =
-        panel / panels % chunks * chunk_channels + (channels_outside ? column / fold : column % chunk_channels);
+        panel / panels % channel_blocks * block_channels + (channels_outside ? column / fold : column % block_channels);
     const std::array<index_t, 3> k{kernel[0] + folded / axes[2].fold / axes[1].fold,
                                    kernel[1] + folded / axes[2].fold % axes[1].fold, kernel[2] + folded % axes[2].fold};
     if (folded >= fold || channel >= plan.out_channels) return absent;

@@ -12,18 +12,18 @@
 
 namespace kiln::detail {
 
-struct deconv_plan : tiling {
-  deconv_problem problem;
-  double slots_per_sample = 0;
+struct direct_plan : tiling {
+  conv_problem problem;
+  double cost_per_sample = 0;
 
   index_t block_samples = 1;
   std::array<index_t, 3> block{};  ///< In positions; whole tiles.
   index_t slice_groups = 1;        ///< A slice is whole groups,
-  index_t slice_chunks = 1;        ///< or some chunks of one group.
+  index_t slice_blocks = 1;        ///< or some channel blocks of one group.
 
   /// Whether a task sweeps its block once for each panel and phase, so that those weights stay in cache. Otherwise all
   /// its weights fit, and it finishes each tile's outputs before it moves on.
-  bool weights_stay = false;
+  bool weight_stationary = false;
   bool splits_phases = false;  ///< Whether each phase is a task of its own,
   bool splits_panels = false;  ///< and whether each panel is.
 
@@ -37,38 +37,39 @@ struct deconv_plan : tiling {
   bool prefetches_planes = false;  ///< Whether a tile of pixels fetches the inputs of those after it.
   bool prefetches_tile = false;    ///< Whether a tile of channels fetches its own outputs.
   bool prefetches_row = false;     ///< Whether it fetches those further along its row.
-  index_t stint = 0;  ///< If above 0, the row kernel fetches the next task's part after every so many input channels.
+  index_t prefetch_interval =
+      0;  ///< If above 0, the row kernel fetches the next task's part after every so many input channels.
 
   [[nodiscard]] constexpr index_t blocks(int axis) const { return ceil_div(axes[axis].positions, block[axis]); }
-  [[nodiscard]] constexpr index_t slices_per_group() const { return ceil_div(chunks(), slice_chunks); }
+  [[nodiscard]] constexpr index_t slices_per_group() const { return ceil_div(channel_blocks(), slice_blocks); }
   [[nodiscard]] constexpr index_t slices() const {
-    return ceil_div(groups, slice_groups) * slices_per_group() * chunk_tasks();
+    return ceil_div(groups, slice_groups) * slices_per_group() * block_tasks();
   }
-  /// The tasks that share a chunk and a block.
-  [[nodiscard]] constexpr index_t chunk_tasks() const {
+  /// The tasks that share a channel block and a block.
+  [[nodiscard]] constexpr index_t block_tasks() const {
     return (splits_phases ? phases() : 1) * (splits_panels ? panels() : 1);
   }
   [[nodiscard]] constexpr index_t tasks(index_t batch) const {
     return ceil_div(batch, block_samples) * blocks(0) * blocks(1) * blocks(2) * slices();
   }
   [[nodiscard]] constexpr index_t block_positions() const { return block_samples * block[0] * block[1] * block[2]; }
-  [[nodiscard]] constexpr index_t block_tiles() const { return block_positions() / (point_count() * point_span(2)); }
+  [[nodiscard]] constexpr index_t block_tiles() const { return block_positions() / (mr() * point_span(2)); }
 
   /// How often a whole task stops to prefetch.
   [[nodiscard]] constexpr index_t task_steps() const {
-    const index_t tiles = block_tiles() * slice_groups * slice_chunks * panels();
-    if (stint > 0) return tiles * axes[0].taps * axes[1].taps * ceil_div(in_channels, stint);
-    return tiles * phases() / (pixel_lanes() || by_rows ? axes[2].phases : chunk_tasks());
+    const index_t tiles = block_tiles() * slice_groups * slice_blocks * panels();
+    if (prefetch_interval > 0) return tiles * axes[0].taps * axes[1].taps * ceil_div(in_channels, prefetch_interval);
+    return tiles * phases() / (pixel_lanes() || by_rows ? axes[2].phases : block_tasks());
   }
 
   [[nodiscard]] constexpr index_t slice_weights() const {
-    return slice_groups * slice_chunks * panels() * panel_size();
+    return slice_groups * slice_blocks * panels() * panel_size();
   }
   [[nodiscard]] constexpr index_t slice_outputs() const {
-    return slice_groups * min(slice_chunks * chunk_channels(), out_channels);
+    return slice_groups * min(slice_blocks * block_channels(), out_channels);
   }
   [[nodiscard]] constexpr index_t slice_inputs() const {
-    return use == lane_use::depthwise ? slice_chunks * chunk_channels() : slice_groups * in_channels;
+    return use == lane_use::depthwise ? slice_blocks * block_channels() : slice_groups * in_channels;
   }
 
   [[nodiscard]] constexpr stage_format format(bool spread) const {
@@ -85,7 +86,7 @@ struct deconv_plan : tiling {
 
   [[nodiscard]] constexpr point dst_box() const {
     point box{block_samples, slice_outputs(), {}};
-    for (int i = 0; i < 3; ++i) box.x[i] = min(block[i] * axes[i].stride, axes[i].out);
+    for (int i = 0; i < 3; ++i) box.x[i] = min(block[i] * axes[i].output_stride, axes[i].out);
     return box;
   }
 
@@ -104,61 +105,61 @@ struct deconv_plan : tiling {
 
   [[nodiscard]] constexpr variant_summary summary() const {
     const char* const held = pixel_lanes() ? "pixels" : use == lane_use::depthwise ? "groups" : "output channels";
-    return {algorithm::direct, held,       point_count(),           columns, fold(), {1, 1, 1}, block_positions(),
-            stages_src,        stages_dst, by_rows ? "by rows" : ""};
+    return {algorithm::direct,       held, mr(), nr, fold(), {1, 1, 1}, block_positions(), stages_src, stages_dst,
+            by_rows ? "by rows" : ""};
   }
 };
 
 /// Grows a task from one tile until it is worth a call, wastes little on halos, and reuses the weights that it loads.
 class task_planner {
  public:
-  constexpr task_planner(const deconv_problem& problem, const machine& target, const costed_tiling& chosen)
-      : plan_{chosen.tile, problem}, cache_bytes_(target.level2_bytes()) {
+  constexpr task_planner(const conv_problem& problem, const machine& target, const costed_tiling& chosen)
+      : plan_{chosen.tile, problem}, cache_bytes_(target.level2_bytes) {
     batch_ = problem.geometry.batch == dynamic ? typical_batch : problem.geometry.batch;
-    plan_.slots_per_sample = chosen.slots / real(batch_);
+    plan_.cost_per_sample = chosen.cost / real(batch_);
     plan_.block_samples = plan_.samples;
     plan_.block = {plan_.span(0), plan_.span(1), plan_.span(2)};
     choose_slice();
     while (wants_more_positions() && grow_block()) {
     }
-    while (task_slots() < least_task_slots && plan_.chunk_tasks() == 1 && grow_slice()) {
+    while (task_cost() < least_task_cost && plan_.block_tasks() == 1 && grow_slice()) {
     }
     balance();
     choose_prefetching(target);
     choose_packing();
   }
 
-  [[nodiscard]] constexpr deconv_plan plan() const { return plan_; }
+  [[nodiscard]] constexpr direct_plan plan() const { return plan_; }
 
  private:
-  static constexpr double least_task_slots = 16'000;
+  static constexpr double least_task_cost = 16'000;
   static constexpr index_t batch_axis = 3;
 
   [[nodiscard]] static constexpr bool pixels_adjacent(const strides& s) { return s.channel > s.spatial[2]; }
 
   /// The bytes that a task returns to, and that should therefore stay in cache.
-  [[nodiscard]] static constexpr index_t footprint(const deconv_plan& p) {
-    const bool rereads = !p.stages_src && (p.weights_stay || p.pixel_lanes());
+  [[nodiscard]] static constexpr index_t footprint(const direct_plan& p) {
+    const bool rereads = !p.stages_src && (p.weight_stationary || p.pixel_lanes());
     return (p.src_stage().size + p.dst_stage().size + (rereads ? saturating_volume(p.inputs().box()) : 0)) *
            p.problem.element_bytes;
   }
-  [[nodiscard]] constexpr bool fits(const deconv_plan& p) const { return footprint(p) <= cache_bytes_ * 5 / 8; }
+  [[nodiscard]] constexpr bool fits(const direct_plan& p) const { return footprint(p) <= cache_bytes_ * 5 / 8; }
 
-  [[nodiscard]] constexpr bool is_large() const { return plan_.slots_per_sample * real(batch_) > large_pass_slots; }
-  [[nodiscard]] constexpr bool splits_enough(const deconv_plan& p) const {
+  [[nodiscard]] constexpr bool is_large() const { return plan_.cost_per_sample * real(batch_) > large_pass_cost; }
+  [[nodiscard]] constexpr bool splits_enough(const direct_plan& p) const {
     return !is_large() || p.tasks(batch_) >= min(least_tasks, plan_.tasks(batch_));
   }
 
-  [[nodiscard]] constexpr double task_slots() const {
+  [[nodiscard]] constexpr double task_cost() const {
     double share = real(plan_.block_samples) / real(plan_.slices());
     for (int i = 0; i < 3; ++i) share /= real(plan_.blocks(i));
-    return plan_.slots_per_sample * share;
+    return plan_.cost_per_sample * share;
   }
 
   constexpr void choose_slice() {
     const index_t group_bytes = plan_.packed_size() / plan_.groups * plan_.problem.element_bytes;
-    plan_.weights_stay = group_bytes > cache_bytes_ / 8 && plan_.use != lane_use::depthwise && !plan_.by_rows;
-    if (plan_.weights_stay) {
+    plan_.weight_stationary = group_bytes > cache_bytes_ / 8 && plan_.use != lane_use::depthwise && !plan_.by_rows;
+    if (plan_.weight_stationary) {
       const index_t positions = batch_ * plan_.axes[0].positions * plan_.axes[1].positions * plan_.axes[2].positions;
       const auto tasks = [&](index_t block) { return plan_.slices() * ceil_div(positions, block); };
       // A stage's phases are copied out one element at a time, which only a long sum repays.
@@ -174,14 +175,14 @@ class task_planner {
     // Take whole pixels where a tensor keeps them together. Where planes lie apart, take few, and long runs of each.
     const bool planar = pixels_adjacent(plan_.problem.src) && pixels_adjacent(plan_.problem.dst);
     const bool shares_inputs = plan_.use != lane_use::depthwise;
-    while ((!planar || (shares_inputs && plan_.slice_chunks < plan_.chunks())) && grow_slice()) {
+    while ((!planar || (shares_inputs && plan_.slice_blocks < plan_.channel_blocks())) && grow_slice()) {
     }
   }
 
   constexpr bool grow_slice() {
-    deconv_plan grown = plan_;
-    if (plan_.slice_chunks < plan_.chunks()) {
-      grown.slice_chunks = min(2 * plan_.slice_chunks, plan_.chunks());
+    direct_plan grown = plan_;
+    if (plan_.slice_blocks < plan_.channel_blocks()) {
+      grown.slice_blocks = min(2 * plan_.slice_blocks, plan_.channel_blocks());
     } else if (plan_.slice_groups < plan_.groups && plan_.bias_size() == 0) {
       grown.slice_groups = min(2 * plan_.slice_groups, plan_.groups);
     } else {
@@ -201,8 +202,8 @@ class task_planner {
 
   [[nodiscard]] constexpr bool wants_more_positions() const {
     const bool planar = pixels_adjacent(plan_.problem.src) || pixels_adjacent(plan_.problem.dst);
-    return task_slots() < least_task_slots || halo_share(0) + halo_share(1) + halo_share(2) > 0.15 ||
-           ((plan_.weights_stay || planar) && plan_.block_positions() < 256);
+    return task_cost() < least_task_cost || halo_share(0) + halo_share(1) + halo_share(2) > 0.15 ||
+           ((plan_.weight_stationary || planar) && plan_.block_positions() < 256);
   }
 
   /// Doubles the block along the first axis on which it still fits: rows first, as they are contiguous.
@@ -211,7 +212,7 @@ class task_planner {
     if (plan_.block[2] >= 64 && halo_share(1) > halo_share(2) + 0.1) order = {1, 2, 0, batch_axis};
     if (plan_.block[2] >= 64 && halo_share(0) > halo_share(1) + halo_share(2) + 0.1) order = {0, 2, 1, batch_axis};
     for (const index_t axis : order) {
-      deconv_plan grown = plan_;
+      direct_plan grown = plan_;
       if (axis == batch_axis) {
         const index_t limit = plan_.problem.geometry.batch == dynamic ? 4 * typical_batch : batch_;
         grown.block_samples = min(2 * plan_.block_samples, round_up(limit, plan_.samples));
@@ -236,30 +237,31 @@ class task_planner {
     const bool large_dst = exceeds_cache(plan_.problem.geometry.dst_extent());
     // The processor follows a kernel that runs along rows, but not one that gathers from many planes.
     const bool streams = plan_.by_rows && plan_.in_channels == 1 && !plan_.stages_src && !plan_.stages_dst;
-    const bool looks_ahead = target.prefetches_to_level2() && !streams;
+    const bool looks_ahead = target.prefetches_to_level2 && !streams;
     const bool large_src = exceeds_cache(plan_.problem.geometry.src_extent());
     // A long tile would look ahead in bursts too large for the processor's buffers, but has time for a line a step.
     plan_.prefetches_planes = large_src && (!looks_ahead || uses_of_a_row(plan_) >= 12) && plan_.pixel_lanes() &&
                               !plan_.stages_src && plan_.in_channels > 8 && plan_.points[0] * plan_.points[1] == 1 &&
-                              plan_.chunks() <= 2;
+                              plan_.channel_blocks() <= 2;
     plan_.prefetches_src = looks_ahead && large_src && !plan_.prefetches_planes;
     plan_.prefetches_tile =
         large_dst && plan_.use == lane_use::outputs && !plan_.by_rows && !plan_.stages_dst && plan_.longest_sum() >= 16;
     plan_.prefetches_row = large_dst && plan_.by_rows && !plan_.pixel_lanes() && !plan_.stages_dst &&
-                           (!target.prefetches_to_level2() || (streams && plan_.use == lane_use::outputs)) &&
-                           target.vector_bytes > 0;
+                           (!target.prefetches_to_level2 || (streams && plan_.use == lane_use::outputs)) &&
+                           target.has_vectors();
     plan_.prefetches_dst = looks_ahead && large_dst && !plan_.prefetches_tile;
-    if (plan_.by_rows && plan_.in_channels >= 16) choose_stint();
+    if (plan_.by_rows && plan_.in_channels >= 16) choose_prefetch_interval();
   }
 
-  constexpr void choose_stint() {
+  constexpr void choose_prefetch_interval() {
     const index_t fetched =
         (plan_.prefetches_src ? saturating_volume(plan_.inputs().box()) / plan_.slices_per_group() : 0) +
         (plan_.prefetches_dst ? saturating_volume(plan_.dst_box()) : 0);
     const index_t lines = fetched * plan_.problem.element_bytes / 64;
     if (lines <= 2 * burst_lines * plan_.task_steps()) return;
-    plan_.stint = plan_.segment(plan_.src_stage().layout);
-    while (plan_.stint >= 8 && plan_.stint % 2 == 0 && lines > burst_lines * plan_.task_steps()) plan_.stint /= 2;
+    plan_.prefetch_interval = plan_.segment(plan_.src_stage().layout);
+    while (plan_.prefetch_interval >= 8 && plan_.prefetch_interval % 2 == 0 && lines > burst_lines * plan_.task_steps())
+      plan_.prefetch_interval /= 2;
   }
 
   /// Packing in tasks takes the slices in turn, so each stages the inputs again. That pays if the weights are larger.
@@ -270,7 +272,7 @@ class task_planner {
     const bool restaging_pays = !plan_.stages_src ||
                                 saturating_volume(inputs) < 2 * plan_.packed_size() / plan_.slices_per_group() ||
                                 plan_.tasks(batch_) == plan_.slices();
-    plan_.packs_in_task = plan_.weights_stay && plan_.packed_size() > 2 * cache_bytes_ / bytes &&
+    plan_.packs_in_task = plan_.weight_stationary && plan_.packed_size() > 2 * cache_bytes_ / bytes &&
                           plan_.slice_weights() <= 1024 * 1024 / bytes && restaging_pays;
   }
 
@@ -279,15 +281,15 @@ class task_planner {
     for (int i = 0; i < 3; ++i) {
       plan_.block[i] = round_up(ceil_div(plan_.axes[i].positions, plan_.blocks(i)), plan_.span(i));
     }
-    plan_.slice_chunks = ceil_div(plan_.chunks(), plan_.slices_per_group());
+    plan_.slice_blocks = ceil_div(plan_.channel_blocks(), plan_.slices_per_group());
   }
 
-  deconv_plan plan_;
+  direct_plan plan_;
   index_t cache_bytes_;
   index_t batch_ = 1;
 };
 
-constexpr deconv_plan make_plan(const deconv_problem& problem, const machine& target, const ranked_tilings& ranked,
+constexpr direct_plan make_plan(const conv_problem& problem, const machine& target, const ranked_tilings& ranked,
                                 int variant) {
   return task_planner(problem, target, ranked.entries[variant >= 0 && variant < ranked.count ? variant : 0]).plan();
 }

@@ -32,7 +32,7 @@ struct tile_phase {
 
 template <class Layer>
 struct tile_traits {
-  static constexpr const deconv_plan& plan = Layer::plan;
+  static constexpr const direct_plan& plan = Layer::plan;
   using T = typename Layer::compute;
   using V = vec<typename Layer::sum, plan.lanes>;
   using R = vec<T, plan.lanes>;
@@ -42,8 +42,8 @@ struct tile_traits {
   using target_pointer = std::conditional_t<plan.stages_dst, T*, dst_pointer>;
 
   static constexpr int lanes = plan.lanes;
-  static constexpr int points = static_cast<int>(plan.point_count());
-  static constexpr int columns = static_cast<int>(plan.columns);
+  static constexpr int mr = static_cast<int>(plan.mr());
+  static constexpr int nr = static_cast<int>(plan.nr);
   static constexpr index_t width = plan.width();
   static constexpr index_t fold = plan.fold();
   static constexpr bool pixel_lanes = plan.pixel_lanes();
@@ -54,9 +54,9 @@ struct tile_traits {
   static constexpr strides target = plan.dst_stage().layout;
 
   /// Each point's sample and position, from the tile's first.
-  static constexpr std::array<point, points> point_at = [] {
-    std::array<point, points> result{};
-    for (index_t p = 0; p < points; ++p) {
+  static constexpr std::array<point, mr> point_at = [] {
+    std::array<point, mr> result{};
+    for (index_t p = 0; p < mr; ++p) {
       const index_t row = p / plan.points[2];
       const index_t plane = row / plan.points[1];
       result[p] = {plane / plan.points[0],
@@ -68,7 +68,7 @@ struct tile_traits {
 
   template <class Vector>
   struct tile_of {
-    Vector at[points][columns];
+    Vector at[mr][nr];
   };
   using sums = tile_of<V>;
   using results = tile_of<R>;  ///< What the sums stand for.
@@ -120,9 +120,9 @@ struct tile_traits {
   template <class F>
   KILN_DETAIL_INLINE static void for_each_sum(F body) {
     KILN_DETAIL_UNROLL
-    for (int p = 0; p < points; ++p) {
+    for (int p = 0; p < mr; ++p) {
       KILN_DETAIL_UNROLL
-      for (int j = 0; j < columns; ++j) body(p, j);
+      for (int j = 0; j < nr; ++j) body(p, j);
     }
   }
 };

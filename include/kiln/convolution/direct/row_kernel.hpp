@@ -15,7 +15,7 @@ namespace kiln::detail::inline KILN_DETAIL_TARGET {
 template <class Layer>
 class row_kernel : tile_traits<Layer> {
   using tile = tile_traits<Layer>;
-  using tile::channel_stride, tile::columns, tile::lanes, tile::pixel_lanes, tile::plan, tile::segment, tile::source,
+  using tile::channel_stride, tile::nr, tile::lanes, tile::pixel_lanes, tile::plan, tile::segment, tile::source,
       tile::target, tile::width;
   using typename tile::R;
   using typename tile::V;
@@ -23,11 +23,11 @@ class row_kernel : tile_traits<Layer> {
   using W = typename Layer::weight;
 
   static constexpr phased_axis last = plan.axes[2];
-  static constexpr int ways = static_cast<int>(last.stride);
+  static constexpr int ways = static_cast<int>(last.output_stride);
   static constexpr index_t point_span = plan.point_span(2);
   static constexpr bool depthwise = plan.use == lane_use::depthwise;
-  /// AVX-512 can broadcast an input within a multiply-add, if the compiler is left to choose that.
-  static constexpr bool in_place = pixel_lanes || this_machine.vector_bytes < 64;
+  /// The compiler fuses a broadcast only if it is left to choose the instruction.
+  static constexpr bool in_place = pixel_lanes || !this_machine.fuses_broadcasts;
 
  public:
   static constexpr index_t most_steps = tile::segments * plan.axes[0].at(0).taps * plan.axes[1].at(0).taps;
@@ -52,22 +52,23 @@ class row_kernel : tile_traits<Layer> {
 
   /// Computes the tile at `at`, whose position is `X`, or `anywhere` between the border tiles.
   template <index_t X, class F>
-  KILN_DETAIL_INLINE static void compute(const operands<Layer>& o, const row& r, const tile_place& at, F& meanwhile) {
-    if constexpr (plan.stint == 0) meanwhile();
-    constexpr int points = X == anywhere ? tile::points : min(tile::points, ceil_div(last.positions - X, point_span));
+  KILN_DETAIL_INLINE static void compute(const operands<Layer>& o, const row& r, const tile_place& at, F& prefetcher) {
+    if constexpr (plan.prefetch_interval == 0) prefetcher();
+    constexpr int mr = X == anywhere ? tile::mr : min(tile::mr, ceil_div(last.positions - X, point_span));
     const index_t x = X == anywhere ? at.x[2] : X;
     const W* const panel = o.panel(at);
     const T* const src = displaced(
-        r.src, distance_of(source, {0, depthwise ? at.channel : at.group * plan.in_channels, {0, 0, x * last.pace}}) +
-                   o.template across_seam<2>(x + last.highest - last.halo));
+        r.src,
+        distance_of(source, {0, depthwise ? at.channel : at.group * plan.in_channels, {0, 0, x * last.input_stride}}) +
+            o.template across_seam<2>(x + last.highest - last.halo));
 
-    V sums[points][ways][columns];
+    V sums[mr][ways][nr];
     KILN_DETAIL_UNROLL
-    for (int i = 0; i < ways * columns; ++i) {
-      const V first = o.first_sum(
-          at, i % columns, [&]() KILN_DETAIL_LAMBDA_INLINE { return weight_sum(r, panel, i / columns, i % columns); });
+    for (int i = 0; i < ways * nr; ++i) {
+      const V first =
+          o.first_sum(at, i % nr, [&]() KILN_DETAIL_LAMBDA_INLINE { return weight_sum(r, panel, i / nr, i % nr); });
       KILN_DETAIL_UNROLL
-      for (int p = 0; p < points; ++p) sums[p][i / columns][i % columns] = first;
+      for (int p = 0; p < mr; ++p) sums[p][i / nr][i % nr] = first;
     }
 
     const auto take = [&](const step& s) KILN_DETAIL_LAMBDA_INLINE {
@@ -75,8 +76,8 @@ class row_kernel : tile_traits<Layer> {
       const W* weights = panel + s.weights;
       index_t left = segment == 1 ? 1 : concealed(plan.in_channels % segment == 0 ? segment : s.channels);
       do {
-        if constexpr (plan.stint > 0) {
-          if (static_cast<std::size_t>(left) % plan.stint == 0) meanwhile();
+        if constexpr (plan.prefetch_interval > 0) {
+          if (static_cast<std::size_t>(left) % plan.prefetch_interval == 0) prefetcher();
         }
         if constexpr (plan.holds_taps) {
           multiply_held<X>(sums, from, weights);
@@ -99,12 +100,12 @@ class row_kernel : tile_traits<Layer> {
     const auto to =
         displaced(r.dst, distance_of(target, {0, at.group * plan.out_channels + at.channel, {0, 0, x * ways}}));
     KILN_DETAIL_UNROLL
-    for (int j = 0; j < columns; ++j) {
+    for (int j = 0; j < nr; ++j) {
       if (tile::fold > 1 && (r.folded >> j % tile::fold & 1U) == 0) continue;
 
       const auto real = o.real_values(at, j);
       KILN_DETAIL_UNROLL
-      for (int p = 0; p < points; ++p) {
+      for (int p = 0; p < mr; ++p) {
         R values[ways];
         KILN_DETAIL_UNROLL
         for (int m = 0; m < ways; ++m) values[m] = real(sums[p][m][j]);
@@ -114,7 +115,7 @@ class row_kernel : tile_traits<Layer> {
   }
 
  private:
-  /// Tap `k` of position x reads input x * pace + shift(k), and feeds output x * stride + phase_of(k).
+  /// Tap `k` of position x reads input x * input_stride + shift(k), and feeds output x * output_stride + phase_of(k).
   static constexpr index_t shift(index_t k) {
     return ways == 1 ? last.highest - k * plan.source_step(2) : -floor_div(k * last.dilation - last.before, ways);
   }
@@ -144,8 +145,9 @@ class row_kernel : tile_traits<Layer> {
   /// Which of the `count` positions from `x` on read real inputs at tap `k`.
   static constexpr interval live_positions(index_t x, index_t k, index_t count) {
     if (x == anywhere || plan.stages_src) return {0, count};
-    const index_t first = x * last.pace + shift(k);
-    return intersect({-floor_div(first, last.pace), -floor_div(first - last.in, last.pace)}, {0, count});
+    const index_t first = x * last.input_stride + shift(k);
+    return intersect({-floor_div(first, last.input_stride), -floor_div(first - last.in, last.input_stride)},
+                     {0, count});
   }
 
   /// The channels of column `j` that exist.
@@ -154,19 +156,19 @@ class row_kernel : tile_traits<Layer> {
   }
 
   /// Adds the products of one input channel, for the taps from `K` on.
-  template <index_t X, index_t K, int Points>
-  KILN_DETAIL_INLINE static void multiply(V (&sums)[Points][ways][columns], const T* src, const W* weights) {
+  template <index_t X, index_t K, int MR>
+  KILN_DETAIL_INLINE static void multiply(V (&sums)[MR][ways][nr], const T* src, const W* weights) {
     constexpr int taps = run_length(K);
-    constexpr interval live = live_positions(X, K, Points * point_span);
+    constexpr interval live = live_positions(X, K, MR * point_span);
     if constexpr (!live.empty()) {
       constexpr int first = live.begin / point_span;
       constexpr int count = ceil_div(live.end, point_span) - first;
-      constexpr int together = depthwise ? 1 : columns;
+      constexpr int together = depthwise ? 1 : nr;
       constexpr index_t offset = shift(K) * source.spatial[2];
       // Inputs that the compiler kept for the next taps would push sums out of their registers.
       const T* const from = concealed(displaced(src, offset));
       KILN_DETAIL_UNROLL
-      for (int j = 0; j < columns; j += together) {
+      for (int j = 0; j < nr; j += together) {
         V part[count][taps * together];
         const auto for_each_part = [&](auto body) KILN_DETAIL_LAMBDA_INLINE {
           KILN_DETAIL_UNROLL
@@ -188,14 +190,15 @@ class row_kernel : tile_traits<Layer> {
   }
 
   /// The same for all taps, with their weights in registers while the inputs pass through one.
-  template <index_t X, int Points>
-  KILN_DETAIL_INLINE static void multiply_held(V (&sums)[Points][ways][columns], const T* src, const W* weights) {
-    constexpr int together = depthwise ? 1 : columns;
-    constexpr interval read{shift(last.kernel - 1), shift(0) + last.reach(Points)};
-    constexpr interval real =
-        X == anywhere || plan.stages_src ? read : intersect(read, {-X * last.pace, last.in - X * last.pace});
+  template <index_t X, int MR>
+  KILN_DETAIL_INLINE static void multiply_held(V (&sums)[MR][ways][nr], const T* src, const W* weights) {
+    constexpr int together = depthwise ? 1 : nr;
+    constexpr interval read{shift(last.kernel - 1), shift(0) + last.reach(MR)};
+    constexpr interval real = X == anywhere || plan.stages_src
+                                  ? read
+                                  : intersect(read, {-X * last.input_stride, last.in - X * last.input_stride});
     KILN_DETAIL_UNROLL
-    for (int j = 0; j < columns; j += together) {
+    for (int j = 0; j < nr; j += together) {
       const T* const from = concealed(src);
       V held[last.kernel][together];
       KILN_DETAIL_UNROLL
@@ -207,8 +210,8 @@ class row_kernel : tile_traits<Layer> {
         KILN_DETAIL_UNROLL
         for (int i = 0; i < last.kernel * together; ++i) {
           const index_t from_first = x - shifts[i / together];
-          if (from_first < 0 || from_first >= last.reach(Points) || from_first % last.pace != 0) continue;
-          V& sum = sums[from_first / last.pace][phases[i / together]][j + i % together];
+          if (from_first < 0 || from_first >= last.reach(MR) || from_first % last.input_stride != 0) continue;
+          V& sum = sums[from_first / last.input_stride][phases[i / together]][j + i % together];
           sum = settled(add_product_in_place<Layer::arithmetic>(passing, held[i / together][i % together], sum));
         }
       }
@@ -216,8 +219,8 @@ class row_kernel : tile_traits<Layer> {
   }
 
   KILN_DETAIL_INLINE static V input(const T* from, int p, [[maybe_unused]] int j, [[maybe_unused]] interval live) {
-    const T* const at =
-        displaced(from, distance_of(source, {0, depthwise ? j * lanes : 0, {0, 0, p * point_span * last.pace}}));
+    const T* const at = displaced(
+        from, distance_of(source, {0, depthwise ? j * lanes : 0, {0, 0, p * point_span * last.input_stride}}));
     if constexpr (pixel_lanes) {
       const interval real = intersect({live.begin - p * lanes, live.end - p * lanes}, {0, lanes});
       return real.size() == lanes ? load<V>(at) : load_lanes<V>(at, real.begin, real.end);

@@ -7,26 +7,27 @@
 namespace kiln::detail::inline KILN_DETAIL_TARGET {
 
 template <class Layer>
-class row_sweep : tile_traits<Layer> {
+class row_kernel_loops : tile_traits<Layer> {
   using tile = tile_traits<Layer>;
   using tile::plan, tile::segment, tile::source, tile::target;
   using kernel = row_kernel<Layer>;
 
  public:
-  /// Calls `meanwhile()` before each of the plan's task_steps().
+  /// Calls `prefetcher()` before each of the plan's task_steps().
   template <class F>
-  KILN_DETAIL_INLINE static void run(const operands<Layer>& o, const task_box& box, F meanwhile) {
-    const interval panels{box.groups.begin * chunks + box.chunks.begin, (box.groups.end - 1) * chunks + box.chunks.end};
+  KILN_DETAIL_INLINE static void run(const operands<Layer>& o, const task_box& box, F prefetcher) {
+    const interval panels{box.groups.begin * channel_blocks + box.channel_blocks.begin,
+                          (box.groups.end - 1) * channel_blocks + box.channel_blocks.end};
     if constexpr (panels_outside) {
-      for (index_t q = panels.begin; q < panels.end; ++q) compute_rows(o, box, {q, q + 1}, meanwhile);
+      for (index_t q = panels.begin; q < panels.end; ++q) compute_rows(o, box, {q, q + 1}, prefetcher);
     } else {
-      compute_rows(o, box, panels, meanwhile);
+      compute_rows(o, box, panels, prefetcher);
     }
   }
 
  private:
-  static constexpr index_t chunks = plan.chunks();
-  static constexpr index_t chunk_channels = plan.chunk_channels();
+  static constexpr index_t channel_blocks = plan.channel_blocks();
+  static constexpr index_t block_channels = plan.block_channels();
   static constexpr index_t span = tile::span[2];
   static constexpr index_t tiles = ceil_div(plan.axes[2].positions, span);
   static constexpr index_t head = plan.border_tiles()[0];
@@ -34,12 +35,13 @@ class row_sweep : tile_traits<Layer> {
 
   /// Outputs are written in the order in which they lie.
   static constexpr bool panels_outside =
-      tile::pixel_lanes || target.channel > target.spatial[2] || plan.slice_groups* plan.slice_chunks == 1;
+      tile::pixel_lanes || target.channel > target.spatial[2] || plan.slice_groups* plan.slice_blocks == 1;
 
   /// The rows that have the steps and folded phases of the row before.
   static constexpr interval repeating_rows = [] {
     constexpr phased_axis a = plan.axes[1];
-    const interval whole = intersect(a.inner_positions(), {ceil_div(a.lead, a.stride), (a.out + a.lead) / a.stride});
+    const interval whole =
+        intersect(a.inner_positions(), {ceil_div(a.lead, a.output_stride), (a.out + a.lead) / a.output_stride});
     const index_t past_seam = Layer::seam.axis == 1 ? Layer::seam.cells + a.halo - a.highest : 0;
     return a.phases == 1 ? interval{max(whole.begin, past_seam) + 1, whole.end} : interval{};
   }();
@@ -58,7 +60,7 @@ class row_sweep : tile_traits<Layer> {
     constexpr phased_axis height = plan.axes[1];
     // Copies, which no store to the output can change.
     const operands<Layer> o = given;
-    F meanwhile = ahead;
+    F prefetcher = ahead;
     const interval planes = positions_of<0>(box);
     const interval rows = positions_of<1>(box);
     const interval along = positions_of<2>(box);
@@ -68,14 +70,14 @@ class row_sweep : tile_traits<Layer> {
           typename kernel::row r;
           find_row(r, o, n, static_cast<std::size_t>(d), static_cast<std::size_t>(h));
           do {
-            if (r.folded != 0) compute_row(o, r, along, panels, meanwhile);
-            r.src = displaced(r.src, distance_of(source, {0, 0, {0, height.pace, 0}}));
-            r.dst = displaced(r.dst, distance_of(target, {0, 0, {0, height.stride, 0}}));
+            if (r.folded != 0) compute_row(o, r, along, panels, prefetcher);
+            r.src = displaced(r.src, distance_of(source, {0, 0, {0, height.input_stride, 0}}));
+            r.dst = displaced(r.dst, distance_of(target, {0, 0, {0, height.output_stride, 0}}));
           } while (repeating_rows.holds(++h) && h < rows.end);
         }
       }
     }
-    ahead = meanwhile;
+    ahead = prefetcher;
   }
 
   /// Fills `r` for a row, numbered by position and phase along both outer axes.
@@ -87,7 +89,7 @@ class row_sweep : tile_traits<Layer> {
     const auto h = static_cast<index_t>(row / height.phases);
     const phase fd = depth.at(static_cast<index_t>(plane % depth.phases));
     const phase fh = height.at(static_cast<index_t>(row % height.phases));
-    const point out{n, 0, {d * depth.stride + fd.output, h * height.stride + fh.output, 0}};
+    const point out{n, 0, {d * depth.output_stride + fd.output, h * height.output_stride + fh.output, 0}};
     r.folded = 0;
     KILN_DETAIL_UNROLL
     for (int i = 0; i < tile::fold; ++i) {
@@ -97,9 +99,10 @@ class row_sweep : tile_traits<Layer> {
       r.folded |= exists ? 1U << i : 0;
     }
     r.dst = displaced(o.dst.data, o.dst.shift + offset_of(target, out));
-    r.src =
-        displaced(o.src.data,
-                  o.src.shift + offset_of(source, {n, 0, {d * depth.pace + fd.input, h * height.pace + fh.input, 0}}));
+    r.src = displaced(
+        o.src.data,
+        o.src.shift +
+            offset_of(source, {n, 0, {d * depth.input_stride + fd.input, h * height.input_stride + fh.input, 0}}));
 
     const interval taps_d = depth.live_taps(fd, d, 1);
     const interval taps_h = height.live_taps(fh, h, 1);
@@ -123,13 +126,14 @@ class row_sweep : tile_traits<Layer> {
 
   template <class F>
   KILN_DETAIL_INLINE static void compute_row(const operands<Layer>& o, const typename kernel::row& r, interval along,
-                                             interval panels, F& meanwhile) {
+                                             interval panels, F& prefetcher) {
     const auto compute = [&]<index_t X>(std::integral_constant<index_t, X>, index_t x) KILN_DETAIL_LAMBDA_INLINE {
       auto q = static_cast<std::size_t>(panels.begin);
       do {
-        const auto group = static_cast<index_t>(plan.groups == 1 ? 0 : q / chunks);
-        const auto chunk = static_cast<index_t>(plan.groups == 1 && chunks > 1 ? q : q % chunks);
-        kernel::template compute<X>(o, r, {0, {0, 0, x}, {}, group, chunk * chunk_channels, 0}, meanwhile);
+        const auto group = static_cast<index_t>(plan.groups == 1 ? 0 : q / channel_blocks);
+        const auto channel_block =
+            static_cast<index_t>(plan.groups == 1 && channel_blocks > 1 ? q : q % channel_blocks);
+        kernel::template compute<X>(o, r, {0, {0, 0, x}, {}, group, channel_block * block_channels, 0}, prefetcher);
       } while (!panels_outside && ++q < static_cast<std::size_t>(panels.end));
     };
     const auto border = [&]<index_t First, index_t... I>(

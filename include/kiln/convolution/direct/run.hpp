@@ -16,7 +16,7 @@ namespace kiln::detail::inline KILN_DETAIL_TARGET {
 
 template <class Layer>
 class direct_pass {
-  static constexpr const deconv_plan& plan = Layer::plan;
+  static constexpr const direct_plan& plan = Layer::plan;
   using T = typename Layer::compute;
   using S = typename Layer::src_element;
   using D = typename Layer::dst_element;
@@ -99,7 +99,7 @@ class direct_pass {
     if constexpr (plan.stages_src) {
       for (int thread = 0; thread < scratch.threads(); ++thread) new (scratch.of_thread<void>(thread)) stage_contents;
     }
-    run_tasks(executor, block_count(a.batch) * slices, plan.slots_per_sample * static_cast<double>(a.batch),
+    run_tasks(executor, block_count(a.batch) * slices, plan.cost_per_sample * static_cast<double>(a.batch),
               [&](index_t task, int thread) { body(task, scratch.of_thread<std::byte>(thread)); });
   }
 
@@ -107,14 +107,14 @@ class direct_pass {
   template <class Packer, class W>
   KILN_DETAIL_NOINLINE static void pack_and_run_task(const arguments& a, const W* weights, index_t number,
                                                      std::byte* scratch) {
-    constexpr index_t sharers = plan.chunk_tasks();
-    constexpr index_t chunks = plan.chunks();
+    constexpr index_t sharers = plan.block_tasks();
+    constexpr index_t channel_blocks = plan.channel_blocks();
     constexpr index_t panels = plan.panels();
     const index_t count = block_count(a.batch);
     const index_t slice = number / count;
     const task_box box = box_of(slice, a.batch);
-    const interval needed{(box.groups.begin * chunks + box.chunks.begin) * panels,
-                          ((box.groups.end - 1) * chunks + box.chunks.end) * panels};
+    const interval needed{(box.groups.begin * channel_blocks + box.channel_blocks.begin) * panels,
+                          ((box.groups.end - 1) * channel_blocks + box.channel_blocks.end) * panels};
 
     index_t& held = *std::launder(reinterpret_cast<index_t*>(scratch + slice_at));
     auto* const packed = reinterpret_cast<weight*>(scratch + slice_at + cache_line);
@@ -133,13 +133,13 @@ class direct_pass {
       return interval{begin, min(begin + size, limit)};
     };
     constexpr index_t per_group = plan.slices_per_group();
-    constexpr index_t chunks = plan.chunks();
+    constexpr index_t channel_blocks = plan.channel_blocks();
     task_box box{};
     if constexpr (plan.splits_phases) {
       for (int i = 2; i >= 0; --i) box.phase[i] = take(plan.axes[i].phases, 1, index_max).begin;
     }
     if constexpr (plan.splits_panels) box.panel = take(plan.panels(), 1, index_max).begin;
-    box.chunks = take(per_group, plan.slice_chunks, chunks);
+    box.channel_blocks = take(per_group, plan.slice_blocks, channel_blocks);
     box.groups = take(ceil_div(plan.groups, plan.slice_groups), plan.slice_groups, plan.groups);
     KILN_DETAIL_UNROLL
     for (int i = 2; i >= 0; --i) box.positions[i] = take(blocks[i], plan.block[i], plan.axes[i].positions);
@@ -154,14 +154,16 @@ class direct_pass {
   };
 
   KILN_DETAIL_INLINE static output_box outputs_of(const task_box& box) {
-    constexpr index_t chunk = plan.chunk_channels();
-    const index_t begin = box.groups.begin * plan.out_channels + box.chunks.begin * chunk;
-    const index_t end = (box.groups.end - 1) * plan.out_channels + min(box.chunks.end * chunk, plan.out_channels);
+    constexpr index_t channel_block = plan.block_channels();
+    const index_t begin = box.groups.begin * plan.out_channels + box.channel_blocks.begin * channel_block;
+    const index_t end =
+        (box.groups.end - 1) * plan.out_channels + min(box.channel_blocks.end * channel_block, plan.out_channels);
     output_box result{{box.samples.begin, begin, {}}, {box.samples.size(), end - begin, {}}};
     KILN_DETAIL_UNROLL
     for (int i = 0; i < 3; ++i) {
       const phased_axis& a = plan.axes[i];
-      const interval all{box.positions[i].begin * a.stride - a.lead, box.positions[i].end * a.stride - a.lead};
+      const interval all{box.positions[i].begin * a.output_stride - a.lead,
+                         box.positions[i].end * a.output_stride - a.lead};
       const interval kept = intersect(all, {0, a.out});
       result.first.x[i] = kept.begin;
       result.extent.x[i] = kept.size();
@@ -172,8 +174,8 @@ class direct_pass {
   /// The input channels of a task.
   KILN_DETAIL_INLINE static interval inputs_of(const task_box& box) {
     if constexpr (plan.use == lane_use::depthwise) {
-      constexpr index_t chunk = plan.chunk_channels();
-      return {box.chunks.begin * chunk, min(box.chunks.end * chunk, plan.out_channels)};
+      constexpr index_t channel_block = plan.block_channels();
+      return {box.channel_blocks.begin * channel_block, min(box.channel_blocks.end * channel_block, plan.out_channels)};
     }
     return {box.groups.begin * plan.in_channels, box.groups.end * plan.in_channels};
   }
@@ -243,7 +245,7 @@ class direct_pass {
   /// Gives the function that, called at every step of a task, fetches the inputs and outputs of the tasks after it.
   KILN_DETAIL_INLINE static auto look_ahead(const arguments& a, index_t task) {
     // The slices of a group read the same inputs, and each fetches its share of the next ones.
-    constexpr index_t sharers = plan.use == lane_use::depthwise ? 1 : plan.slices_per_group() * plan.chunk_tasks();
+    constexpr index_t sharers = plan.use == lane_use::depthwise ? 1 : plan.slices_per_group() * plan.block_tasks();
     constexpr index_t steps = plan.task_steps();
     constexpr index_t src_steps = plan.prefetches_src ? sharers * steps : 0;
     constexpr index_t dst_steps = plan.prefetches_dst ? steps : 0;
@@ -285,7 +287,8 @@ class direct_pass {
     } else {
       o.dst = {destination_of(a), 0};
     }
-    std::conditional_t<plan.by_rows, row_sweep<Layer>, sweep<Layer>>::run(o, box, look_ahead(a, task));
+    std::conditional_t<plan.by_rows, row_kernel_loops<Layer>, microkernel_loops<Layer>>::run(o, box,
+                                                                                             look_ahead(a, task));
 
     if constexpr (plan.stages_dst) exchange<true>(o.dst.data, destination_of(a), box, out);
     if (out.first.c + out.extent.c == all_outputs && box.phase[0] + box.phase[1] + box.phase[2] + box.panel == 0) {

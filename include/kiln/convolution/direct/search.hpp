@@ -8,16 +8,16 @@
 namespace kiln::detail {
 
 /// A family of tiles, with the axes whose bits are set in `folds` folded. Its lanes are 0 if it cannot serve the layer.
-constexpr tiling make_family(const deconv_problem& p, const machine& target, lane_use use, unsigned folds) {
-  const deconv_geometry& g = p.geometry;
+constexpr tiling make_family(const conv_problem& p, const machine& target, lane_use use, unsigned folds) {
+  const conv_geometry& g = p.geometry;
   tiling t{use, 0, g.groups, g.in_channels, g.out_channels};
   t.sums_weights = depth_of(p.arithmetic) == 4;
   for (unsigned i = 0; i < 3; ++i) {
     const bool folded = (folds >> i & 1U) != 0;
-    if (folded && !can_fold(g.axes[i])) return t;
+    if (folded && !suits_subpixel(g.axes[i])) return t;
     t.axes[i] = split_phases(g.axes[i], folded);
   }
-  const bool scalar = target.vector_bytes == 0;
+  const bool scalar = !target.has_vectors();
   const bool depthwise = is_depthwise(g);
   if (use == lane_use::depthwise && depthwise && folds == 0) {
     t.groups = 1;
@@ -25,7 +25,8 @@ constexpr tiling make_family(const deconv_problem& p, const machine& target, lan
     t.lanes = target.lanes_for(g.groups, p.element_bytes);
   } else if (use == lane_use::outputs && !depthwise && (folds == 0 || (folds == 4 && !scalar))) {
     t.lanes = target.lanes_for(g.out_channels * t.fold(), p.element_bytes);
-  } else if (use == lane_use::pixels && !scalar && t.axes[2].pace == 1 && t.axes[2].stride <= 16 && t.fold() <= 16) {
+  } else if (use == lane_use::pixels && !scalar && t.axes[2].input_stride == 1 && t.axes[2].output_stride <= 16 &&
+             t.fold() <= 16) {
     t.lanes = target.lanes_for(t.axes[2].positions, p.element_bytes);
   }
   return t;
@@ -38,16 +39,17 @@ struct ranked_tilings {
   int count = 0;
 };
 
-constexpr ranked_tilings rank_tilings(const deconv_problem& p, const machine& target) {
+constexpr ranked_tilings rank_tilings(const conv_problem& p, const machine& target) {
   ranked_tilings result;
   for (const lane_use use : {lane_use::outputs, lane_use::depthwise, lane_use::pixels}) {
     for (unsigned folds = 0; folds < 8; ++folds) {
       const tiling family = make_family(p, target, use, folds);
       if (family.lanes == 0) continue;
-      for (const costed_tiling& found : {tile_search(p, target, family).best(), row_search(p, target, family).best()}) {
-        if (found.slots == 0) continue;
+      for (const costed_tiling& found :
+           {microkernel_search(p, target, family).best(), row_kernel_search(p, target, family).best()}) {
+        if (found.cost == 0) continue;
         int at = result.count++;
-        for (; at > 0 && found.cost < result.entries[at - 1].cost; --at) result.entries[at] = result.entries[at - 1];
+        for (; at > 0 && found.score < result.entries[at - 1].score; --at) result.entries[at] = result.entries[at - 1];
         result.entries[at] = found;
       }
     }

@@ -1,8 +1,9 @@
 // The register tile of a deconvolution, and what follows from it: how weights are packed and which tensors are staged.
 //
-// A tile holds `points` by `columns` vectors of sums. The points are a small box of positions. The columns are output
-// channels, and the phases of folded axes. A *chunk* is the output channels of a group that share *panels*, and a panel
-// is the weights of one tile's columns for all phases, taps and input channels, in the order that the kernel reads.
+// A tile holds `mr` by `nr` vectors of sums. The points are a small box of positions. The columns are output
+// channels, and the phases of folded axes. A *channel block* is the output channels of a group that share *panels*, and
+// a panel is the weights of one tile's columns for all phases, taps and input channels, in the order that the kernel
+// reads.
 #pragma once
 
 #include <array>
@@ -14,8 +15,8 @@
 namespace kiln::detail {
 
 /// All that a plan depends on, besides the machine.
-struct deconv_problem {
-  deconv_geometry geometry;
+struct conv_problem {
+  conv_geometry geometry;
   strides src;
   strides dst;
   int element_bytes = 4;  ///< Of the compute type.
@@ -34,12 +35,12 @@ struct deconv_problem {
 };
 
 /// Moves axes of a single cell to the front, since vectors of pixels run along the last axis.
-constexpr deconv_problem with_unit_axes_first(const deconv_problem& given) {
-  deconv_problem result = given;
+constexpr conv_problem with_unit_axes_first(const conv_problem& given) {
+  conv_problem result = given;
   int next = 0;
   for (const bool unit : {true, false}) {
     for (int i = 0; i < 3; ++i) {
-      const deconv_axis& a = given.geometry.axes[i];
+      const conv_axis& a = given.geometry.axes[i];
       if (unit != (a.in == 1 && a.out == 1 && a.kernel == 1)) continue;
       result.order[next] = i;
       result.geometry.axes[next++] = a;
@@ -65,7 +66,7 @@ struct tiling {
   index_t out_channels = 1;
   std::array<phased_axis, 3> axes{};
 
-  index_t columns = 1;
+  index_t nr = 1;
   index_t samples = 1;                     ///< The box of points along the batch,
   std::array<index_t, 3> points{1, 1, 1};  ///< and along each axis.
 
@@ -80,7 +81,7 @@ struct tiling {
   bool stages_dst = false;  ///< Whether it writes to scratch.
 
   [[nodiscard]] constexpr bool pixel_lanes() const { return use == lane_use::pixels; }
-  [[nodiscard]] constexpr index_t point_count() const { return samples * points[0] * points[1] * points[2]; }
+  [[nodiscard]] constexpr index_t mr() const { return samples * points[0] * points[1] * points[2]; }
   [[nodiscard]] constexpr index_t fold() const { return axes[0].fold * axes[1].fold * axes[2].fold; }
   [[nodiscard]] constexpr index_t phases() const { return axes[0].phases * axes[1].phases * axes[2].phases; }
   [[nodiscard]] constexpr index_t taps() const { return axes[0].taps * axes[1].taps * axes[2].taps; }
@@ -90,14 +91,14 @@ struct tiling {
   [[nodiscard]] constexpr index_t span(int axis) const { return points[axis] * point_span(axis); }
 
   /// The weights that a tile reads for one tap and input channel.
-  [[nodiscard]] constexpr index_t width() const { return pixel_lanes() ? columns : columns * lanes; }
+  [[nodiscard]] constexpr index_t width() const { return pixel_lanes() ? nr : nr * lanes; }
 
-  [[nodiscard]] constexpr index_t chunk_channels() const {
-    if (pixel_lanes()) return columns / fold();
+  [[nodiscard]] constexpr index_t block_channels() const {
+    if (pixel_lanes()) return nr / fold();
     return fold() > 1 ? out_channels : width();
   }
-  [[nodiscard]] constexpr index_t chunks() const { return ceil_div(out_channels, chunk_channels()); }
-  [[nodiscard]] constexpr index_t panels() const { return ceil_div(chunk_channels() * fold(), width()); }
+  [[nodiscard]] constexpr index_t channel_blocks() const { return ceil_div(out_channels, block_channels()); }
+  [[nodiscard]] constexpr index_t panels() const { return ceil_div(block_channels() * fold(), width()); }
 
   /// The rows of a panel from one tap to the next. Packing writes all taps in turn, so a spare row keeps them from
   /// falling in one set of the cache.
@@ -108,7 +109,7 @@ struct tiling {
   [[nodiscard]] constexpr index_t panel_size() const {
     return taps() * (tap_rows() + (sums_weights ? 1 : 0)) * width();
   }
-  [[nodiscard]] constexpr index_t packed_size() const { return groups * chunks() * panels() * panel_size(); }
+  [[nodiscard]] constexpr index_t packed_size() const { return groups * channel_blocks() * panels() * panel_size(); }
 
   /// The most products that go into one output.
   [[nodiscard]] constexpr index_t longest_sum() const {
@@ -127,9 +128,10 @@ struct tiling {
   [[nodiscard]] constexpr std::array<index_t, 2> border_tiles() const {
     const phased_axis& a = axes[2];
     const index_t tiles = ceil_div(a.positions, span(2));
-    interval inside{0, a.out / a.stride};
+    interval inside{0, a.out / a.output_stride};
     if (!stages_src)
-      inside = intersect(inside, {-floor_div(a.highest - a.halo, a.pace), floor_div(a.in - 1 - a.highest, a.pace) + 1});
+      inside = intersect(inside, {-floor_div(a.highest - a.halo, a.input_stride),
+                                  floor_div(a.in - 1 - a.highest, a.input_stride) + 1});
     const index_t head = min(ceil_div(inside.begin, span(2)), tiles);
     return {head, tiles - min(max(max(inside.end, 0) / span(2), head), tiles)};
   }
@@ -141,7 +143,7 @@ struct tiling {
 };
 
 /// Whether a layer has more than one group, and one input and one output in each.
-constexpr bool is_depthwise(const deconv_geometry& g) {
+constexpr bool is_depthwise(const conv_geometry& g) {
   return g.groups > 1 && g.in_channels == 1 && g.out_channels == 1;
 }
 
@@ -152,17 +154,17 @@ KILN_DETAIL_INLINE constexpr index_t taps_before(const std::array<phased_axis, 3
          d.taps * (h.earlier_taps * axes[2].taps + h.taps * w.earlier_taps);
 }
 
-/// Whether every chunk's vectors of channels lie whole in memory, at the same offsets from its first channel.
+/// Whether every channel block's vectors of channels lie whole in memory, at the same offsets from its first channel.
 constexpr bool holds_channel_vectors(const strides& s, const tiling& t) {
   if (s.block == 1) return s.channel == 1 || t.lanes == 1;
   const bool groups_align = t.groups == 1 || t.out_channels % s.block == 0;
-  return s.block % t.lanes == 0 && groups_align && (t.chunks() == 1 || t.chunk_channels() % s.block == 0);
+  return s.block % t.lanes == 0 && groups_align && (t.channel_blocks() == 1 || t.block_channels() % s.block == 0);
 }
 
 constexpr bool holds_pixel_vectors(const strides& s) { return s.block == 1 && s.spatial[2] == 1; }
 
 /// Whether the kernel can read the input as it lies.
-constexpr bool can_read(const deconv_problem& p, const tiling& t) {
+constexpr bool can_read(const conv_problem& p, const tiling& t) {
   if (p.converts_src && (!p.widens_src || t.use == lane_use::outputs)) return false;
   if (t.use == lane_use::pixels) return holds_pixel_vectors(p.src);
   if (t.use == lane_use::depthwise) return holds_channel_vectors(p.src, t);
@@ -171,7 +173,7 @@ constexpr bool can_read(const deconv_problem& p, const tiling& t) {
 }
 
 /// Whether the kernel can write the output as it lies.
-constexpr bool can_write(const deconv_problem& p, const tiling& t) {
+constexpr bool can_write(const conv_problem& p, const tiling& t) {
   if (p.converts_dst) return false;
   if (t.use == lane_use::pixels) return holds_pixel_vectors(p.dst);
   if (t.fold() == 1) return holds_channel_vectors(p.dst, t);

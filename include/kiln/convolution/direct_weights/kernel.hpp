@@ -17,25 +17,25 @@ class gradient_kernel {
 
  public:
   /// `src` and `diff` are the group's first channel at the block's start. Adds to `sums`, or overwrites them if `first`
-  /// is set. Calls `meanwhile()` before each of the plan's block_stints().
+  /// is set. Calls `prefetcher()` before each of the plan's block_intervals().
   template <class F>
   KILN_DETAIL_INLINE static void run(const T* src, const T* diff, index_t channels, const pixel_blocks::box& box,
-                                     T* sums, bool first, F& meanwhile) {
+                                     T* sums, bool first, F& prefetcher) {
     for (index_t c = 0; c < channels; c += width) {
-      for (index_t item = 0; item < items; item += rows) {
-        sum_tile(src + c, displaced(diff, depthwise ? c : 0), item, box, sums + c * channel_step, first, meanwhile);
+      for (index_t column = 0; column < columns; column += mr) {
+        sum_tile(src + c, displaced(diff, depthwise ? c : 0), column, box, sums + c * channel_step, first, prefetcher);
       }
     }
   }
 
  private:
-  static constexpr int rows = static_cast<int>(plan.rows);
-  static constexpr int columns = static_cast<int>(plan.columns);
-  static constexpr bool item_lanes = plan.use == gradient_lanes::items;
+  static constexpr int mr = static_cast<int>(plan.mr);
+  static constexpr int nr = static_cast<int>(plan.nr);
+  static constexpr bool column_lanes = plan.use == gradient_lanes::columns;
   static constexpr bool depthwise = plan.depthwise();
   static constexpr index_t width = plan.width();
   static constexpr index_t taps = plan.taps();
-  static constexpr index_t items = plan.item_registers();
+  static constexpr index_t columns = plan.column_registers();
   static constexpr index_t src_pitch = (plan.stages_src ? plan.src_stage().layout : Layer::dst_strides).spatial[2];
   static constexpr input_stage diff_stage = plan.diff_stage();
   static constexpr strides diff_layout = [] {
@@ -48,7 +48,7 @@ class gradient_kernel {
   }
 
   /// From one channel of src to the next among the sums.
-  static constexpr index_t channel_step = item_lanes ? taps * plan.slice_outputs : 1;
+  static constexpr index_t channel_step = column_lanes ? taps * plan.slice_outputs : 1;
 
   /// Where each pixel's window starts, from the block's first. A table keeps the sum one flat loop.
   static constexpr auto windows = [] {
@@ -59,104 +59,105 @@ class gradient_kernel {
       const index_t plane = row / block.x[1];
       const point at{plane / block.x[0],
                      0,
-                     {plane % block.x[0] * plan.axes[0].pace, row % block.x[1] * plan.axes[1].pace,
-                      p % block.x[2] * plan.axes[2].pace}};
+                     {plane % block.x[0] * plan.axes[0].input_stride, row % block.x[1] * plan.axes[1].input_stride,
+                      p % block.x[2] * plan.axes[2].input_stride}};
       result[p] = offset_of(diff_layout, at);
     }
     return result;
   }();
 
-  struct item_place {
+  struct column_place {
     index_t diff;                ///< Within a window.
     index_t sum;                 ///< Among the sums of one channel.
     index_t lanes;               ///< How many of its lanes count.
     std::array<index_t, 3> tap;  ///< From the window's first cell.
   };
 
-  KILN_DETAIL_INLINE static item_place place_of(index_t item) {
+  KILN_DETAIL_INLINE static column_place place_of(index_t column) {
     constexpr std::size_t run_registers = plan.run_registers();
     constexpr std::size_t row = plan.axes[2].kernel;
     constexpr std::size_t plane = plan.axes[1].kernel;
     constexpr std::array<index_t, 3> step{tap_step(0), tap_step(1), tap_step(2)};
     constexpr index_t run_taps = plan.run_taps();
     constexpr index_t pitch = plan.sums_pitch();
-    const std::size_t k = static_cast<std::size_t>(item) / run_registers * run_taps;
+    const std::size_t k = static_cast<std::size_t>(column) / run_registers * run_taps;
     const auto tap = static_cast<index_t>(k);
     const index_t along =
-        static_cast<index_t>(static_cast<std::size_t>(item) % run_registers) * (item_lanes ? V::lanes : 1);
+        static_cast<index_t>(static_cast<std::size_t>(column) % run_registers) * (column_lanes ? V::lanes : 1);
     const point at{0,
                    along,
                    {static_cast<index_t>(k / row / plane) * step[0], static_cast<index_t>(k / row % plane) * step[1],
                     static_cast<index_t>(k % row) * step[2]}};
-    if constexpr (item_lanes) {
+    if constexpr (column_lanes) {
       return {offset_of(diff_layout, at), tap * plan.slice_outputs + along,
               min(run_taps * plan.slice_outputs - along, V::lanes), at.x};
     }
     return {offset_of(diff_layout, at), (along * taps + tap) * pitch, V::lanes, at.x};
   }
 
-  /// The last tile may have too few items, and then repeats one.
-  KILN_DETAIL_INLINE static item_place place_of(index_t item, int row) {
-    return place_of(items % rows == 0 ? item + row : min(item + row, items - 1));
+  /// The last tile may have too few columns, and then repeats one.
+  KILN_DETAIL_INLINE static column_place place_of(index_t column, int row) {
+    return place_of(columns % mr == 0 ? column + row : min(column + row, columns - 1));
   }
 
   /// Adds the products of one pixel, whose window lies `at` beyond those of `from`.
-  template <int Rows>
-  KILN_DETAIL_INLINE static void multiply(V (&tile)[Rows][columns], const T* const* from, index_t at, const T* src) {
-    multiply_add<Rows, columns, depthwise>(
+  template <int MR>
+  KILN_DETAIL_INLINE static void multiply(V (&tile)[MR][nr], const T* const* from, index_t at, const T* src) {
+    multiply_add<MR, nr, depthwise>(
         tile,
         [&](int r, int c) KILN_DETAIL_LAMBDA_INLINE {
           const T* const cell = plan.clips ? displaced(from[r], at) : from[r] + at;
           if constexpr (depthwise) return load<V>(cell + c * V::lanes);
-          return item_lanes ? load<V>(cell) : broadcast<V>(*cell);
+          return column_lanes ? load<V>(cell) : broadcast<V>(*cell);
         },
         [&](int c)
-            KILN_DETAIL_LAMBDA_INLINE { return item_lanes ? broadcast<V>(src[c]) : load<V>(src + c * V::lanes); });
+            KILN_DETAIL_LAMBDA_INLINE { return column_lanes ? broadcast<V>(src[c]) : load<V>(src + c * V::lanes); });
   }
 
-  /// Cuts `run`, of at most `Most` pixels, into stints.
+  /// Cuts `run`, of at most `Most` pixels, into prefetch intervals.
   template <index_t Most, class F, class Body>
-  KILN_DETAIL_INLINE static void for_each_stint(interval run, F& meanwhile, Body body) {
+  KILN_DETAIL_INLINE static void for_each_interval(interval run, F& prefetcher, Body body) {
     do {
-      const index_t end = plan.stint >= Most ? run.end : min(run.begin + plan.stint, run.end);
-      meanwhile();
+      const index_t end = plan.prefetch_interval >= Most ? run.end : min(run.begin + plan.prefetch_interval, run.end);
+      prefetcher();
       body(interval{run.begin, end});
       run.begin = end;
-    } while (plan.stint < Most && run.begin < run.end);
+    } while (plan.prefetch_interval < Most && run.begin < run.end);
   }
 
   template <class F>
-  KILN_DETAIL_INLINE static void sum_whole(V (&tile)[rows][columns], const T* src, const T* diff, index_t item,
-                                           index_t pixels, F& meanwhile) {
-    const T* from[rows];
+  KILN_DETAIL_INLINE static void sum_whole(V (&tile)[mr][nr], const T* src, const T* diff, index_t column,
+                                           index_t pixels, F& prefetcher) {
+    const T* from[mr];
     KILN_DETAIL_UNROLL
-    for (int r = 0; r < rows; ++r) from[r] = concealed(diff + place_of(item, r).diff);
+    for (int r = 0; r < mr; ++r) from[r] = concealed(diff + place_of(column, r).diff);
     const index_t* window = windows.data();
-    for_each_stint<windows.size()>({0, pixels}, meanwhile, [&](interval stint) KILN_DETAIL_LAMBDA_INLINE {
-      const index_t* const end = concealed(windows.data() + stint.end);
-      if (window == end) __builtin_unreachable();
-      KILN_DETAIL_STEPS(2)
-      for (; window != end; ++window) {
-        multiply(tile, from, *window, src);
-        src += src_pitch;
-      }
-    });
+    for_each_interval<windows.size()>({0, pixels}, prefetcher,
+                                      [&](interval prefetch_interval) KILN_DETAIL_LAMBDA_INLINE {
+                                        const index_t* const end = concealed(windows.data() + prefetch_interval.end);
+                                        if (window == end) __builtin_unreachable();
+                                        KILN_DETAIL_STEPS(2)
+                                        for (; window != end; ++window) {
+                                          multiply(tile, from, *window, src);
+                                          src += src_pitch;
+                                        }
+                                      });
   }
 
-  /// The same where windows overhang. The pixels at a border are summed an item at a time.
+  /// The same where windows overhang. The pixels at a border are summed a column at a time.
   template <class F>
-  KILN_DETAIL_INLINE static void sum_clipped(V (&tile)[rows][columns], const T* src, const T* diff, index_t item,
-                                             const pixel_blocks::box& box, F& meanwhile) {
+  KILN_DETAIL_INLINE static void sum_clipped(V (&tile)[mr][nr], const T* src, const T* diff, index_t column,
+                                             const pixel_blocks::box& box, F& prefetcher) {
     constexpr auto axes = plan.axes;
-    constexpr index_t pitch = axes[2].pace * diff_layout.spatial[2];
+    constexpr index_t pitch = axes[2].input_stride * diff_layout.spatial[2];
     const auto in_box = [&](interval positions, int axis) KILN_DETAIL_LAMBDA_INLINE {
       return intersect({positions.begin - box.first.x[axis], positions.end - box.first.x[axis]}, {0, box.size.x[axis]});
     };
-    index_t offsets[rows];
-    interval live[rows][3];
+    index_t offsets[mr];
+    interval live[mr][3];
     KILN_DETAIL_UNROLL
-    for (int r = 0; r < rows; ++r) {
-      const item_place place = place_of(item, r);
+    for (int r = 0; r < mr; ++r) {
+      const column_place place = place_of(column, r);
       offsets[r] = place.diff;
       KILN_DETAIL_UNROLL
       for (int i = 0; i < 3; ++i)
@@ -167,30 +168,31 @@ class gradient_kernel {
 
     const index_t count = box.size.n * box.size.x[0] * box.size.x[1];
     for (index_t row = 0, n = 0, d = 0, h = 0; row < count; ++row, src += box.size.x[2] * src_pitch) {
-      const index_t start = offset_of(diff_layout, {n, 0, {d * axes[0].pace, h * axes[1].pace, 0}});
+      const index_t start = offset_of(diff_layout, {n, 0, {d * axes[0].input_stride, h * axes[1].input_stride, 0}});
       const interval whole = inner[0].holds(d) && inner[1].holds(h) && !inner[2].empty() ? inner[2] : interval{};
-      const T* from[rows];
+      const T* from[mr];
       KILN_DETAIL_UNROLL
-      for (int r = 0; r < rows; ++r) from[r] = concealed(displaced(diff, start + offsets[r]));
-      for_each_stint<plan.blocks.block.x[2]>(whole, meanwhile, [&](interval stint) KILN_DETAIL_LAMBDA_INLINE {
-        KILN_DETAIL_ROLLED
-        for (index_t x = stint.begin; x < stint.end; ++x)
-          multiply(tile, from, concealed(x * pitch), src + x * src_pitch);
-      });
+      for (int r = 0; r < mr; ++r) from[r] = concealed(displaced(diff, start + offsets[r]));
+      for_each_interval<plan.blocks.block.x[2]>(
+          whole, prefetcher, [&](interval prefetch_interval) KILN_DETAIL_LAMBDA_INLINE {
+            KILN_DETAIL_ROLLED
+            for (index_t x = prefetch_interval.begin; x < prefetch_interval.end; ++x)
+              multiply(tile, from, concealed(x * pitch), src + x * src_pitch);
+          });
 
       KILN_DETAIL_UNROLL
-      for (int r = 0; r < rows; ++r) {
+      for (int r = 0; r < mr; ++r) {
         if (!live[r][0].holds(d) || !live[r][1].holds(h)) continue;
-        V single[1][columns];
+        V single[1][nr];
         KILN_DETAIL_UNROLL
-        for (int c = 0; c < columns; ++c) single[0][c] = tile[r][c];
+        for (int c = 0; c < nr; ++c) single[0][c] = tile[r][c];
         KILN_DETAIL_ROLLED
         for (index_t x = live[r][2].begin; x < live[r][2].end; ++x) {
           if (x == whole.begin && (x = whole.end) >= live[r][2].end) break;
           multiply(single, from + r, x * pitch, src + x * src_pitch);
         }
         KILN_DETAIL_UNROLL
-        for (int c = 0; c < columns; ++c) tile[r][c] = single[0][c];
+        for (int c = 0; c < nr; ++c) tile[r][c] = single[0][c];
       }
       if (++h < box.size.x[1]) continue;
       h = 0;
@@ -201,25 +203,25 @@ class gradient_kernel {
   }
 
   template <class F>
-  KILN_DETAIL_NOINLINE static void sum_tile(const T* src, const T* diff, index_t item, const pixel_blocks::box& box,
-                                            T* sums, bool first, F& meanwhile) {
-    V tile[rows][columns];
+  KILN_DETAIL_NOINLINE static void sum_tile(const T* src, const T* diff, index_t column, const pixel_blocks::box& box,
+                                            T* sums, bool first, F& prefetcher) {
+    V tile[mr][nr];
     KILN_DETAIL_UNROLL
-    for (int i = 0; i < rows * columns; ++i) tile[i / columns][i % columns] = V{};
+    for (int i = 0; i < mr * nr; ++i) tile[i / nr][i % nr] = V{};
     if constexpr (plan.clips) {
-      sum_clipped(tile, src, diff, item, box, meanwhile);
+      sum_clipped(tile, src, diff, column, box, prefetcher);
     } else {
-      sum_whole(tile, src, diff, item, pixel_blocks::pixels(box.size), meanwhile);
+      sum_whole(tile, src, diff, column, pixel_blocks::pixels(box.size), prefetcher);
     }
 
-    item = concealed(item);  // Works the places out again, which is cheaper than keeping them through the loop.
+    column = concealed(column);  // Works the places out again, which is cheaper than keeping them through the loop.
     KILN_DETAIL_UNROLL
-    for (int r = 0; r < rows; ++r) {
-      if (items % rows != 0 && item + r >= items) break;
-      const item_place place = place_of(item + r);
+    for (int r = 0; r < mr; ++r) {
+      if (columns % mr != 0 && column + r >= columns) break;
+      const column_place place = place_of(column + r);
       KILN_DETAIL_UNROLL
-      for (int c = 0; c < columns; ++c) {
-        T* const to = sums + place.sum + c * (item_lanes ? channel_step : V::lanes);
+      for (int c = 0; c < nr; ++c) {
+        T* const to = sums + place.sum + c * (column_lanes ? channel_step : V::lanes);
         store_first(to, first ? tile[r][c] : tile[r][c] + load_first<V>(to, place.lanes), place.lanes);
       }
     }

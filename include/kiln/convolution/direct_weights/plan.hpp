@@ -1,8 +1,8 @@
 // The plan of backward_weights.
 //
-// For each pixel of src, every channel c of it meets every *item* (o, k) of the window of diff_dst that it fed. A
-// register tile sums some channels by some items over a block of pixels. A task sums a *slice* of the weights over a
-// *share* of the blocks, and the shares are added in order, so the bits do not depend on who runs the tasks.
+// For each pixel of src, every channel c of it meets every *column* (o, k) of the window of diff_dst that it fed. A
+// register tile sums some channels by some columns over a block of pixels. A task sums a *slice* of the weights over a
+// *partition* of the blocks, and the partitions are added in order, so the bits do not depend on who runs the tasks.
 #pragma once
 
 #include <kiln/convolution/common/pixel_blocks.hpp>
@@ -12,8 +12,8 @@
 namespace kiln::detail {
 
 enum class gradient_lanes {
-  channels,   ///< Channels of src. An item is broadcast.
-  items,      ///< Adjacent items. A channel of src is broadcast.
+  channels,   ///< Channels of src. A column is broadcast.
+  columns,    ///< Adjacent columns. A channel of src is broadcast.
   depthwise,  ///< Groups of one channel, on both sides.
 };
 
@@ -27,20 +27,20 @@ struct gradient_plan {
 
   gradient_lanes use = gradient_lanes::channels;
   int lanes = 1;
-  index_t columns = 1;  ///< Registers along the channels of src.
-  index_t rows = 1;     ///< Registers along the items.
+  index_t nr = 1;  ///< Registers along the channels of src.
+  index_t mr = 1;  ///< Registers along the columns.
 
   index_t slice_groups = 1;  ///< A slice is whole groups, or some channels by some outputs of one.
   index_t slice_channels = 1;
   index_t slice_outputs = 1;
-  index_t shares = 1;
+  index_t partitions = 1;
   pixel_blocks blocks{};
   bool stages_src = true;  ///< Otherwise the kernel reads the tensor as it lies.
   bool stages_diff = true;
-  bool clips = false;       ///< Whether it does so although windows overhang diff_dst.
-  bool prefetches = false;  ///< Whether a task fetches its next block while it sums one,
-  index_t stint = 1;        ///< and after how many pixels of a tile it asks for a few more lines.
-  double slots_per_sample = 1e300;
+  bool clips = false;             ///< Whether it does so although windows overhang diff_dst.
+  bool prefetches = false;        ///< Whether a task fetches its next block while it sums one,
+  index_t prefetch_interval = 1;  ///< and after how many pixels of a tile it asks for a few more lines.
+  double cost_per_sample = 1e300;
 
   [[nodiscard]] constexpr bool depthwise() const { return use == gradient_lanes::depthwise; }
   [[nodiscard]] constexpr index_t taps() const { return axes[0].kernel * axes[1].kernel * axes[2].kernel; }
@@ -50,26 +50,26 @@ struct gradient_plan {
   }
 
   /// The channels of src in one tile.
-  [[nodiscard]] constexpr index_t width() const { return use == gradient_lanes::items ? columns : columns * lanes; }
+  [[nodiscard]] constexpr index_t width() const { return use == gradient_lanes::columns ? nr : nr * lanes; }
 
-  /// How many taps of the last axis make one *run* of adjacent items with their outputs.
+  /// How many taps of the last axis make one *run* of adjacent columns with their outputs.
   [[nodiscard]] constexpr index_t run_taps() const {
-    return use == gradient_lanes::items && axes[2].step == 1 && slice_groups == 1 ? axes[2].kernel : 1;
+    return use == gradient_lanes::columns && axes[2].step == 1 && slice_groups == 1 ? axes[2].kernel : 1;
   }
   [[nodiscard]] constexpr index_t run_registers() const {
-    return use == gradient_lanes::items ? ceil_div(run_taps() * slice_outputs, lanes) : slice_outputs;
+    return use == gradient_lanes::columns ? ceil_div(run_taps() * slice_outputs, lanes) : slice_outputs;
   }
-  /// The registers that a slice's items fill.
-  [[nodiscard]] constexpr index_t item_registers() const { return taps() / run_taps() * run_registers(); }
+  /// The registers that a slice's columns fill.
+  [[nodiscard]] constexpr index_t column_registers() const { return taps() / run_taps() * run_registers(); }
 
   [[nodiscard]] constexpr index_t slice_tiles() const {
-    return slice_groups * ceil_div(slice_channels, width()) * ceil_div(item_registers(), rows);
+    return slice_groups * ceil_div(slice_channels, width()) * ceil_div(column_registers(), mr);
   }
 
   /// How often the tiles of a block stop to prefetch. Those that clip go by rows.
-  [[nodiscard]] constexpr index_t block_stints() const {
+  [[nodiscard]] constexpr index_t block_intervals() const {
     const index_t run = clips ? blocks.block.x[2] : pixel_blocks::pixels(blocks.block);
-    return slice_tiles() * pixel_blocks::pixels(blocks.block) / run * ceil_div(run, stint);
+    return slice_tiles() * pixel_blocks::pixels(blocks.block) / run * ceil_div(run, prefetch_interval);
   }
 
   /// Both stages are channels-last. Vectors may reach past their last channel, into lanes that nothing keeps.
@@ -82,9 +82,9 @@ struct gradient_plan {
     return {axes, {blocks.block.n, count, blocks.block.x}, {line, 0, run_taps() == 1}};
   }
   [[nodiscard]] constexpr index_t diff_stage_size() const { return stages_diff ? diff_stage().laid_out().size : 0; }
-  [[nodiscard]] constexpr index_t overhang() const { return round_up(columns * lanes, line); }
+  [[nodiscard]] constexpr index_t overhang() const { return round_up(nr * lanes, line); }
 
-  /// The sums of one group of a slice, by output, tap and channel, or with lanes of items by channel, tap and output.
+  /// The sums of one group of a slice, by output, tap and channel, or with lanes of columns by channel, tap and output.
   [[nodiscard]] constexpr index_t sums_pitch() const {
     return stage_format{line}.pitch(round_up(slice_channels, width()));
   }
@@ -92,21 +92,21 @@ struct gradient_plan {
   [[nodiscard]] constexpr index_t slice_sums() const { return round_up(slice_groups * group_sums(), line); }
 };
 
-/// Tries tiles and then slices against a cost model, in slots.
+/// Tries tiles and then slices against a cost model, in cost.
 class gradient_planner {
  public:
-  constexpr gradient_planner(const deconv_problem& adjoint, const machine& target)
+  constexpr gradient_planner(const conv_problem& adjoint, const machine& target)
       : problem_(adjoint), target_(target), extent_(adjoint.geometry.dst_extent()) {
     if (extent_.n == dynamic) extent_.n = typical_batch;
   }
 
   [[nodiscard]] constexpr gradient_plan best() const {
     gradient_plan result;
-    for (const auto use : {gradient_lanes::channels, gradient_lanes::items, gradient_lanes::depthwise}) {
+    for (const auto use : {gradient_lanes::channels, gradient_lanes::columns, gradient_lanes::depthwise}) {
       if ((use == gradient_lanes::depthwise) != is_depthwise(problem_.geometry)) continue;
-      if (use == gradient_lanes::items && target_.vector_bytes == 0) continue;
+      if (use == gradient_lanes::columns && !target_.has_vectors()) continue;
       const gradient_plan found = best_slices(best_tile(use));
-      if (found.slots_per_sample < result.slots_per_sample) result = found;
+      if (found.cost_per_sample < result.cost_per_sample) result = found;
     }
     choose_prefetching(result);
     return result;
@@ -114,7 +114,7 @@ class gradient_planner {
 
  private:
   /// Each row has a pointer of its own, and x86 has few registers for those.
-  static constexpr index_t most_rows = 10;
+  static constexpr index_t most_mr = 10;
   static constexpr index_t most_pixels = 512;
   static constexpr index_t shared_bytes = index_t{8} * 1024 * 1024;
 
@@ -127,40 +127,41 @@ class gradient_planner {
 
   /// The processor follows a depthwise kernel unaided.
   constexpr void choose_prefetching(gradient_plan& p) const {
-    p.prefetches = target_.prefetches_to_level2() && !p.depthwise() &&
-                   elements() > 2 * target_.level2_bytes() / problem_.element_bytes;
+    p.prefetches = target_.prefetches_to_level2 && !p.depthwise() &&
+                   elements() > 2 * target_.level2_bytes / problem_.element_bytes;
     const index_t pixels = pixel_blocks::pixels(p.blocks.block);
     const index_t fetched = pixels * p.slice_groups * p.slice_channels + saturating_volume(p.diff_stage().box());
-    p.stint = p.prefetches ? min(max(burst_lines * p.line * pixels * p.slice_tiles() / fetched, 8), pixels) : pixels;
+    p.prefetch_interval =
+        p.prefetches ? min(max(burst_lines * p.line * pixels * p.slice_tiles() / fetched, 8), pixels) : pixels;
   }
 
-  /// The slots of one slice for one pixel, and the number of its tiles.
+  /// The cost of one slice for one pixel, and the number of its tiles.
   struct work {
-    double slots;
+    double cost;
     double tiles;
   };
 
   [[nodiscard]] constexpr work slice_work(const gradient_plan& p) const {
-    const double sums = real(p.rows * p.columns);
-    const double loads = p.depthwise() ? sums + real(p.columns) : real(p.rows + p.columns);
+    const double sums = real(p.mr * p.nr);
+    const double loads = p.depthwise() ? sums + real(p.nr) : real(p.mr + p.nr);
     const double tiles = real(p.slice_tiles());
-    const double unaligned = p.use == gradient_lanes::items ? real(p.rows) : 0;
+    const double unaligned = p.use == gradient_lanes::columns ? real(p.mr) : 0;
     // A depthwise tile narrower than a cache line streams the rest of the line too.
-    const index_t vectors = p.depthwise()                    ? (p.width() < min(p.line, p.channels) ? p.rows : 0)
-                            : p.use == gradient_lanes::items ? p.rows
-                                                             : p.columns;
+    const index_t vectors = p.depthwise()                      ? (p.width() < min(p.line, p.channels) ? p.mr : 0)
+                            : p.use == gradient_lanes::columns ? p.mr
+                                                               : p.nr;
     const double streamed = pixel_blocks::pixels(extent_) > 64
-                                ? target_.streamed_vector_slots() * (0.6 * real(vectors) + 0.3 * larger(loads - 6, 0))
+                                ? target_.streamed_vector_cost * (0.6 * real(vectors) + 0.3 * larger(loads - 6, 0))
                                 : 0;
-    // With few items, src is read in place even if its pixels crowd the cache, and each tile fetches it anew.
+    // With few columns, src is read in place even if its pixels crowd the cache, and each tile fetches it anew.
     const bool crowded = p.use == gradient_lanes::channels && p.taps() * p.outputs <= 64 &&
                          cache_sets(problem_.dst.spatial[2] * problem_.element_bytes) <= 4;
-    const double refetched = crowded && target_.vector_bytes == 64 ? real(p.columns) : 0;
+    const double refetched = crowded && target_.fast_level2 ? real(p.nr) : 0;
     return {tiles * (larger(larger(sums, loads + unaligned), 6) + 0.1 * loads + 0.5 + streamed + refetched), tiles};
   }
 
   [[nodiscard]] constexpr gradient_plan best_tile(gradient_lanes use) const {
-    const deconv_geometry& g = problem_.geometry;
+    const conv_geometry& g = problem_.geometry;
     gradient_plan p{{}, g.groups, g.out_channels, g.in_channels, 64 / problem_.element_bytes, use};
     for (int i = 0; i < 3; ++i) p.axes[i] = split_phases(g.axes[i], false);
     if (p.depthwise()) {
@@ -169,18 +170,18 @@ class gradient_planner {
     }
     p.slice_channels = p.channels;
     p.slice_outputs = p.outputs;
-    p.lanes =
-        target_.lanes_for(use == gradient_lanes::items ? p.run_taps() * p.outputs : p.channels, problem_.element_bytes);
+    p.lanes = target_.lanes_for(use == gradient_lanes::columns ? p.run_taps() * p.outputs : p.channels,
+                                problem_.element_bytes);
 
     gradient_plan result = p;
     double least = 1e300;
-    const index_t useful = use == gradient_lanes::items ? min(p.channels, 14) : min(ceil_div(p.channels, p.lanes), 4);
-    for (p.columns = 1; p.columns <= useful; ++p.columns) {
-      for (p.rows = 1; p.rows <= min(most_rows, p.item_registers()); ++p.rows) {
-        const index_t held = p.depthwise() ? 1 : min(p.rows, p.columns);
-        if (p.rows * p.columns + held + (target_.fused ? 1 : 2) > target_.registers) break;
-        if (const double slots = slice_work(p).slots; slots < least) {
-          least = slots;
+    const index_t useful = use == gradient_lanes::columns ? min(p.channels, 14) : min(ceil_div(p.channels, p.lanes), 4);
+    for (p.nr = 1; p.nr <= useful; ++p.nr) {
+      for (p.mr = 1; p.mr <= min(most_mr, p.column_registers()); ++p.mr) {
+        const index_t held = p.depthwise() ? 1 : min(p.mr, p.nr);
+        if (p.mr * p.nr + held > target_.tile_registers()) break;
+        if (const double cost = slice_work(p).cost; cost < least) {
+          least = cost;
           result = p;
         }
       }
@@ -188,9 +189,9 @@ class gradient_planner {
     return result;
   }
 
-  /// Halves the slice along each side in turn. Smaller slices stage the tensors more often, and need fewer shares.
+  /// Halves the slice along each side in turn. Smaller slices stage the tensors more often, and need fewer partitions.
   [[nodiscard]] constexpr gradient_plan best_slices(gradient_plan p) const {
-    const double total = slice_work(p).slots * real(p.groups) * real(pixel_blocks::pixels(extent_)) +
+    const double total = slice_work(p).cost * real(p.groups) * real(pixel_blocks::pixels(extent_)) +
                          real(p.weights()) / 2 + real(elements()) * 0.6;
     const index_t tasks = tasks_worth(total);
     gradient_plan result;
@@ -199,7 +200,7 @@ class gradient_planner {
       p.slice_channels = channels;
       p.slice_outputs = outputs;
       const gradient_plan costed = with_blocks(p, tasks);
-      if (costed.slots_per_sample < result.slots_per_sample) result = costed;
+      if (costed.cost_per_sample < result.cost_per_sample) result = costed;
     };
     for (index_t groups = p.groups; groups > 1; groups = ceil_div(groups, 2)) offer(groups, p.channels, p.outputs);
     const auto halved = [](index_t size, index_t unit) { return size <= unit ? 0 : round_up(ceil_div(size, 2), unit); };
@@ -211,19 +212,19 @@ class gradient_planner {
     return result;
   }
 
-  /// Chooses the shares and blocks for a slice, and costs the whole.
+  /// Chooses the partitions and blocks for a slice, and costs the whole.
   [[nodiscard]] constexpr gradient_plan with_blocks(gradient_plan p, index_t tasks) const {
     const index_t bytes = problem_.element_bytes;
     const index_t pixels = pixel_blocks::pixels(extent_);
-    const index_t cache = target_.level2_bytes() / bytes;
+    const index_t cache = target_.level2_bytes / bytes;
     const index_t sums = p.slice_sums();
     p.stages_src = !reads_src_in_place(p);
-    p.shares = min(min(ceil_div(tasks, p.slices()), max(shared_bytes / bytes / sums / p.slices(), 1)), pixels);
+    p.partitions = min(min(ceil_div(tasks, p.slices()), max(shared_bytes / bytes / sums / p.slices(), 1)), pixels);
 
     // With few tiles to a block, staging is much of the work, and is faster if the block stays in the first cache.
     const bool light = p.slice_tiles() <= 16 && p.slice_groups * p.slice_channels >= 16 &&
-                       p.axes[1].halo < p.axes[1].pace && !p.depthwise();
-    index_t most = min(light ? 96 : most_pixels, pixels / p.shares);
+                       p.axes[1].halo < p.axes[1].input_stride && !p.depthwise();
+    index_t most = min(light ? 96 : most_pixels, pixels / p.partitions);
     index_t staged = 0;
     for (;; most /= 2) {
       p.blocks = cut_pixels(extent_, most);
@@ -233,29 +234,30 @@ class gradient_planner {
     const index_t blocks = p.blocks.count(extent_.n);
     const work w = slice_work(p);
     const point diff = p.diff_stage().box();
-    const double staging = copy_slots(problem_.src, diff.c, diff);
-    const double in_place = 0.4 * staging + clipping_slots(p, w);
+    const double staging = copy_cost(problem_.src, diff.c, diff);
+    const double in_place = 0.4 * staging + clipping_cost(p, w);
     p.stages_diff = !can_read_diff(p) || in_place > staging;
     p.clips = !p.stages_diff && overhangs(p);
     const double per_block =
-        copy_slots(problem_.dst, p.slice_groups * p.slice_channels, p.blocks.block) * (p.stages_src ? 1 : 0.4) +
-        (p.stages_diff ? staging : in_place) + w.tiles * real(p.rows * (4 * p.columns + 8) + 30) + 200;
-    const double per_share = real(sums) * (0.6 / real(p.shares) + (p.shares > 1 ? 0.5 : 0)) + 200;
-    double slots = real(p.slices()) * (w.slots * real(pixels) + per_block * real(blocks) + per_share * real(p.shares));
+        copy_cost(problem_.dst, p.slice_groups * p.slice_channels, p.blocks.block) * (p.stages_src ? 1 : 0.4) +
+        (p.stages_diff ? staging : in_place) + w.tiles * real(p.mr * (4 * p.nr + 8) + 30) + 200;
+    const double per_partition = real(sums) * (0.6 / real(p.partitions) + (p.partitions > 1 ? 0.5 : 0)) + 200;
+    double cost =
+        real(p.slices()) * (w.cost * real(pixels) + per_block * real(blocks) + per_partition * real(p.partitions));
 
-    if (const index_t got = p.slices() * p.shares; got < tasks) slots *= 2 - 0.5 * real(got) / real(tasks);
-    if (sums > cache * 3 / 8) slots *= 1 + real(sums) / real(cache);
-    if (staged > cache / 2) slots *= 1 + real(staged) / real(cache);
-    p.slots_per_sample = slots / real(extent_.n);
+    if (const index_t got = p.slices() * p.partitions; got < tasks) cost *= 2 - 0.5 * real(got) / real(tasks);
+    if (sums > cache * 3 / 8) cost *= 1 + real(sums) / real(cache);
+    if (staged > cache / 2) cost *= 1 + real(staged) / real(cache);
+    p.cost_per_sample = cost / real(extent_.n);
     return p;
   }
 
   /// Whether a tensor's channels are adjacent, at a pitch that does not crowd a few sets of the cache with lines that
-  /// other tiles need too. The second cache keeps up with the large tiles of AVX-512.
+  /// other tiles need too.
   [[nodiscard]] constexpr bool is_fit_to_read(const gradient_plan& p, const strides& s, index_t channels,
-                                              index_t pace) const {
+                                              index_t input_stride) const {
     return s.block == 1 && (s.channel == 1 || channels == 1) &&
-           (s.spatial[2] * pace * problem_.element_bytes % 2048 != 0 || p.depthwise() || target_.vector_bytes == 64);
+           (s.spatial[2] * input_stride * problem_.element_bytes % 2048 != 0 || p.depthwise() || target_.fast_level2);
   }
 
   /// The kernel steps through src at one pitch, and reads whole tiles.
@@ -266,7 +268,7 @@ class gradient_planner {
       if (extent_.x[i] > 1 && s.spatial[i] != pitch) return false;
       pitch *= extent_.x[i];
     }
-    const bool repays_a_copy = s.spatial[2] * problem_.element_bytes % 1024 == 0 && p.item_registers() > 16 * p.rows;
+    const bool repays_a_copy = s.spatial[2] * problem_.element_bytes % 1024 == 0 && p.column_registers() > 16 * p.mr;
     return !problem_.narrow_dst && is_fit_to_read(p, s, extent_.c, 1) && !repays_a_copy &&
            (extent_.n == 1 || s.sample == pitch) && p.channels % p.width() == 0;
   }
@@ -279,7 +281,7 @@ class gradient_planner {
   }
 
   /// What a block costs more if the kernel minds the borders: a little for each row, and a lot for a pixel at one.
-  [[nodiscard]] constexpr double clipping_slots(const gradient_plan& p, const work& w) const {
+  [[nodiscard]] constexpr double clipping_cost(const gradient_plan& p, const work& w) const {
     if (!overhangs(p)) return 0;
     double inside = 1;
     double live = 1;
@@ -288,12 +290,12 @@ class gradient_planner {
       live *= cover(a, 1).taps / real(a.positions * a.taps);
     }
     const double pixels = real(pixel_blocks::pixels(p.blocks.block));
-    const double singly = w.tiles * real(p.rows) * larger(2 * real(p.columns), 5);
-    return pixels * (larger(live - inside, 0) * singly - (1 - inside) * w.slots) +
-           pixels / real(p.blocks.block.x[2]) * w.tiles * real(6 * p.rows + 10);
+    const double singly = w.tiles * real(p.mr) * larger(2 * real(p.nr), 5);
+    return pixels * (larger(live - inside, 0) * singly - (1 - inside) * w.cost) +
+           pixels / real(p.blocks.block.x[2]) * w.tiles * real(6 * p.mr + 10);
   }
 
-  /// Every register of items must be whole, and one that holds several taps cannot be clipped.
+  /// Every register of columns must be whole, and one that holds several taps cannot be clipped.
   [[nodiscard]] constexpr bool can_read_diff(const gradient_plan& p) const {
     const strides& s = problem_.src;
     const point extent = problem_.geometry.src_extent();
@@ -303,11 +305,11 @@ class gradient_planner {
     const bool whole = p.depthwise()
                            ? p.channels % p.width() == 0
                            : p.outputs % p.slice_outputs == 0 && (p.use == gradient_lanes::channels || runs_are_whole);
-    return !problem_.converts_src && is_fit_to_read(p, s, extent.c, p.axes[2].pace) && whole;
+    return !problem_.converts_src && is_fit_to_read(p, s, extent.c, p.axes[2].input_stride) && whole;
   }
 
-  /// The slots to stage `channels` of the pixels of `box`. Parts of cache lines cost as much as whole ones.
-  [[nodiscard]] constexpr double copy_slots(const strides& tensor, index_t channels, const point& box) const {
+  /// The cost to stage `channels` of the pixels of `box`. Parts of cache lines cost as much as whole ones.
+  [[nodiscard]] constexpr double copy_cost(const strides& tensor, index_t channels, const point& box) const {
     const index_t line = 64 / problem_.element_bytes;
     const double rows = real(box.n * box.x[0] * box.x[1]);
     if (tensor.block > 1 || tensor.channel == 1) {
@@ -318,12 +320,12 @@ class gradient_planner {
     return rows * real(ceil_div(box.x[2], line)) * real(channels <= 8 ? channels : round_up(channels, line)) * 9;
   }
 
-  deconv_problem problem_;
+  conv_problem problem_;
   machine target_;
   point extent_;
 };
 
-constexpr gradient_plan plan_gradient(const deconv_problem& adjoint, const machine& target) {
+constexpr gradient_plan plan_gradient(const conv_problem& adjoint, const machine& target) {
   return gradient_planner(adjoint, target).best();
 }
 

@@ -1,4 +1,5 @@
-// The gradient of the weights, on arguments that are known to be good: its tasks, and the adding up of their shares.
+// The gradient of the weights, on arguments that are known to be good: its tasks, and the adding up of their
+// partitions.
 #pragma once
 
 #include <kiln/convolution/common/stage_copy.hpp>
@@ -21,7 +22,8 @@ KILN_DETAIL_INLINE void add_run(const T* from, T* to, index_t count) {
   if (i < count) store_first(to + i, load_first<V>(to + i, count - i) + load_first<V>(from + i, count - i), count - i);
 }
 
-/// Sums are formed in levels, each of a few hundred terms: pixels, blocks, deposits, shares. That bounds their error.
+/// Sums are formed in levels, each of a few hundred terms: pixels, blocks, deposits, partitions. That bounds their
+/// error.
 template <class Layer>
 class weight_gradient {
   static constexpr const gradient_plan& plan = Layer::plan;
@@ -31,7 +33,7 @@ class weight_gradient {
   static constexpr index_t weights = plan.weights();
   static constexpr index_t slices = plan.slices();
   static constexpr index_t slice_sums = plan.slice_sums();
-  static constexpr index_t share_size = slices * slice_sums;
+  static constexpr index_t partition_size = slices * slice_sums;
   static constexpr input_stage diff_stage = plan.diff_stage();
   static constexpr stage src_stage = plan.src_stage();
 
@@ -48,7 +50,7 @@ class weight_gradient {
   static constexpr index_t spare_at = sums_at + slice_sums;
 
  public:
-  static constexpr scratch_need need{(plan.shares > 1 ? plan.shares * share_size : 0) * index_t{sizeof(T)},
+  static constexpr scratch_need need{(plan.partitions > 1 ? plan.partitions * partition_size : 0) * index_t{sizeof(T)},
                                      (spare_at + spare_rows * slice_row) * index_t{sizeof(T)}};
 
   // The layer is the adjoint, whose output is like src.
@@ -57,20 +59,20 @@ class weight_gradient {
   template <class Executor>
   KILN_DETAIL_INLINE static void run(const arguments& a, const scratch_space& scratch, Executor& executor) {
     const index_t blocks = plan.blocks.count(a.batch);
-    const index_t shares = min(plan.shares, blocks);
+    const index_t partitions = min(plan.partitions, blocks);
     if (blocks == 0 && !a.accumulate) zero_run(a.diff_weights, weights);
     for (int thread = 0; thread < scratch.threads(); ++thread) new (scratch.of_thread<void>(thread)) stage_contents;
 
-    T* const parts = plan.shares > 1 && shares > 1 ? scratch.shared<T>() : nullptr;
-    run_tasks(executor, shares * slices, plan.slots_per_sample * static_cast<double>(a.batch),
+    T* const parts = plan.partitions > 1 && partitions > 1 ? scratch.shared<T>() : nullptr;
+    run_tasks(executor, partitions * slices, plan.cost_per_sample * static_cast<double>(a.batch),
               [&](index_t task, int thread) {
-                run_task(a, task, blocks, shares, parts != nullptr ? parts + task * slice_sums : nullptr,
+                run_task(a, task, blocks, partitions, parts != nullptr ? parts + task * slice_sums : nullptr,
                          scratch.of_thread<T>(thread));
               });
     if (parts == nullptr) return;
-    run_tasks(executor, ceil_div(share_size, merge_length), static_cast<double>(shares * share_size) / 8,
-              [&](index_t task, int /*thread*/) { merge(parts, shares, task * merge_length); });
-    run_tasks(executor, slices, static_cast<double>(share_size), [&](index_t task, int thread) {
+    run_tasks(executor, ceil_div(partition_size, merge_length), static_cast<double>(partitions * partition_size) / 8,
+              [&](index_t task, int /*thread*/) { merge(parts, partitions, task * merge_length); });
+    run_tasks(executor, slices, static_cast<double>(partition_size), [&](index_t task, int thread) {
       deposit(parts + task * slice_sums, slice_of(task), a.diff_weights, a.accumulate,
               scratch.of_thread<T>(thread) + spare_at);
     });
@@ -82,7 +84,7 @@ class weight_gradient {
   static constexpr index_t group_sums = plan.group_sums();
   static constexpr bool ragged =
       plan.channels % plan.width() != 0 || plan.outputs % plan.slice_outputs != 0 ||
-      (plan.use == gradient_lanes::items && plan.run_taps() * plan.slice_outputs % plan.lanes != 0);
+      (plan.use == gradient_lanes::columns && plan.run_taps() * plan.slice_outputs % plan.lanes != 0);
 
   struct slice {
     interval groups;
@@ -110,22 +112,23 @@ class weight_gradient {
   static constexpr point src_extent{plan.blocks.block.n, plan.slice_groups* plan.slice_channels, plan.blocks.block.x};
   static constexpr point diff_extent = diff_stage.read_extent(index_max);
 
-  /// Gives the function that, called before every stint of one block, fetches what the slice `s` reads of another.
+  /// Gives the function that, called before every prefetch interval of one block, fetches what the slice `s` reads of
+  /// another.
   KILN_DETAIL_INLINE static auto look_ahead(const arguments& a, const slice& s, index_t block) {
     const point next = plan.blocks.at(block, a.batch, across_groups(s.groups, s.channels, plan.channels)).first;
     const index_t first_output = across_groups(s.groups, s.outputs, plan.outputs).begin;
-    constexpr index_t steps = plan.prefetches ? plan.block_stints() : 0;
+    constexpr index_t steps = plan.prefetches ? plan.block_intervals() : 0;
     using src_fetcher = box_prefetcher<typename Layer::dst_element, Layer::dst_strides, src_extent, steps>;
     using diff_fetcher = box_prefetcher<typename Layer::src_element, Layer::src_strides, diff_extent, steps>;
     return paced_prefetch<src_fetcher, diff_fetcher>{
         {a.src, next, 0}, {a.diff_dst, diff_stage.first_read({next.n, first_output, next.x}), 0}};
   }
 
-  /// Sums a task's slice over its share of the blocks: into `part`, or if that is null, into diff_weights.
-  KILN_DETAIL_NOINLINE static void run_task(const arguments& a, index_t task, index_t all_blocks, index_t shares,
+  /// Sums a task's slice over its partition of the blocks: into `part`, or if that is null, into diff_weights.
+  KILN_DETAIL_NOINLINE static void run_task(const arguments& a, index_t task, index_t all_blocks, index_t partitions,
                                             T* part, T* scratch) {
     const slice s = slice_of(task % slices);
-    const interval blocks = share_of(all_blocks, shares, task / slices);
+    const interval blocks = partition_of(all_blocks, partitions, task / slices);
     const interval channels = across_groups(s.groups, s.channels, plan.channels);
     const interval outputs = plan.depthwise() ? channels : across_groups(s.groups, s.outputs, plan.outputs);
     auto& held = *std::launder(reinterpret_cast<stage_contents*>(scratch));
@@ -143,11 +146,11 @@ class weight_gradient {
         const T* const src = read_src(a, box, scratch + src_at);
         const T* const diff = read_diff(a, box, outputs, scratch + diff_at, held);
         const bool last = slices > 1 && b + 1 == blocks.end;
-        auto meanwhile = look_ahead(a, last ? slice_of((task + 1) % slices) : s,
-                                    last ? share_of(all_blocks, shares, (task + 1) / slices).begin : b + 1);
+        auto prefetcher = look_ahead(a, last ? slice_of((task + 1) % slices) : s,
+                                     last ? partition_of(all_blocks, partitions, (task + 1) / slices).begin : b + 1);
         for (index_t g = 0; g < s.groups.size(); ++g) {
           gradient_kernel<Layer>::run(src + g * plan.channels, displaced(diff, g * plan.outputs), s.channels.size(),
-                                      box, sums + g * group_sums, b == first, meanwhile);
+                                      box, sums + g * group_sums, b == first, prefetcher);
         }
       }
       if (part == nullptr) {
@@ -183,7 +186,7 @@ class weight_gradient {
   /// Writes `count` channels of the sums, from `first` on, as rows of weights that lie `Pitch` apart.
   template <index_t Pitch>
   KILN_DETAIL_INLINE static void transpose_sums(const T* sums, index_t first, index_t count, index_t outputs, T* to) {
-    if constexpr (plan.use == gradient_lanes::items) {
+    if constexpr (plan.use == gradient_lanes::columns) {
       constexpr strides from{.sample = slice_row, .channel = 1, .spatial = {0, 0, plan.slice_outputs}};
       constexpr strides rows{.sample = Pitch, .channel = taps, .spatial = {0, 0, 1}};
       copy_box<from, rows, plan.slice_outputs, true>(sums, {first, 0, {}}, to, {}, {count, outputs, {1, 1, taps}});
@@ -213,10 +216,11 @@ class weight_gradient {
     }
   }
 
-  /// Adds part of every later share to the first.
-  KILN_DETAIL_NOINLINE static void merge(T* parts, index_t shares, index_t first) {
-    const index_t count = min(merge_length, share_size - first);
-    for (index_t share = 1; share < shares; ++share) add_run(parts + share * share_size + first, parts + first, count);
+  /// Adds part of every later partition to the first.
+  KILN_DETAIL_NOINLINE static void merge(T* parts, index_t partitions, index_t first) {
+    const index_t count = min(merge_length, partition_size - first);
+    for (index_t partition = 1; partition < partitions; ++partition)
+      add_run(parts + partition * partition_size + first, parts + first, count);
   }
 };
 

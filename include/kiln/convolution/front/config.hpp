@@ -32,14 +32,15 @@ struct deconv_config {
 namespace detail {
 
 /// One spatial axis: input i and tap k feed output i * stride + k * dilation - before.
-struct deconv_axis {
+struct conv_axis {
   index_t in = 1;
   index_t out = 1;
   index_t kernel = 1;
-  index_t stride = 1;
+  index_t output_stride = 1;
   index_t dilation = 1;
   index_t before = 0;
-  index_t pace = 1;  ///< Above 1 only in an adjoint, which is a convolution that moves this many inputs an output.
+  index_t input_stride =
+      1;  ///< Above 1 only in an adjoint, which is a convolution that moves this many inputs an output.
 };
 
 enum class deconv_fault {
@@ -70,13 +71,13 @@ enum class deconv_fault {
 
 /// A layer with three spatial axes, of which the leading ones may be of size 1.
 /// After a fault it describes one element, so that no further error follows.
-struct deconv_geometry {
+struct conv_geometry {
   deconv_fault fault = deconv_fault::none;
   index_t batch = 1;  ///< May be `dynamic`.
   index_t groups = 1;
   index_t in_channels = 1;   ///< Of one group.
   index_t out_channels = 1;  ///< Of one group.
-  std::array<deconv_axis, 3> axes{};
+  std::array<conv_axis, 3> axes{};
 
   [[nodiscard]] constexpr point src_extent() const {
     return {batch, groups * in_channels, {axes[0].in, axes[1].in, axes[2].in}};
@@ -90,21 +91,21 @@ struct deconv_geometry {
 };
 
 /// The layer that maps the gradient of the output to that of the input, if its weights are flipped and transposed.
-constexpr deconv_geometry adjoint_of(const deconv_geometry& g) {
-  deconv_geometry result{g.fault, g.batch, g.groups, g.out_channels, g.in_channels};
+constexpr conv_geometry adjoint_of(const conv_geometry& g) {
+  conv_geometry result{g.fault, g.batch, g.groups, g.out_channels, g.in_channels};
   for (int i = 0; i < 3; ++i) {
-    const deconv_axis& a = g.axes[i];
-    result.axes[i] = {a.out, a.in, a.kernel, 1, a.dilation, (a.kernel - 1) * a.dilation - a.before, a.stride};
+    const conv_axis& a = g.axes[i];
+    result.axes[i] = {a.out, a.in, a.kernel, 1, a.dilation, (a.kernel - 1) * a.dilation - a.before, a.output_stride};
   }
   return result;
 }
 
 /// Whether every axis is dense, and the phases of one have up to 2 or 3 taps.
-constexpr bool allows_winograd(const deconv_geometry& g) {
+constexpr bool allows_winograd(const conv_geometry& g) {
   bool saves = false;
-  for (const deconv_axis& a : g.axes) {
+  for (const conv_axis& a : g.axes) {
     if (a.dilation != 1) return false;
-    saves = saves || interval{2, 4}.holds(ceil_div(a.kernel, a.stride));
+    saves = saves || interval{2, 4}.holds(ceil_div(a.kernel, a.output_stride));
   }
   return saves;
 }
@@ -138,23 +139,23 @@ constexpr deconv_fault find_setting_fault(const deconv_config& c, const point& s
   return none;
 }
 
-constexpr deconv_geometry make_geometry(const deconv_config& c, const point& src, int rank) {
+constexpr conv_geometry make_geometry(const deconv_config& c, const point& src, int rank) {
   using enum deconv_fault;
   if (const deconv_fault fault = find_setting_fault(c, src, rank); fault != none) return {fault};
   if (!is_valid(c.activation)) return {activation};
 
-  deconv_geometry result{none, src.n, c.groups, src.c / c.groups, c.out_channels / c.groups};
+  conv_geometry result{none, src.n, c.groups, src.c / c.groups, c.out_channels / c.groups};
   for (int i = 0; i < rank; ++i) {
-    deconv_axis& a = result.axes[3 - rank + i];
+    conv_axis& a = result.axes[3 - rank + i];
     a = {src.x[3 - rank + i], 1, c.kernel[i], value_or(c.stride, i, 1), value_or(c.dilation, i, 1)};
     const index_t extra = value_or(c.output_padding, i, 0);
-    if (extra < 0 || extra >= max(a.stride, a.dilation)) return {output_padding};
+    if (extra < 0 || extra >= max(a.output_stride, a.dilation)) return {output_padding};
 
     const index_t extent = saturating_add(saturating_mul(a.kernel - 1, a.dilation), 1);
-    const index_t uncropped = saturating_add(saturating_add(saturating_mul(a.in - 1, a.stride), extent), extra);
-    if (max(uncropped, a.stride) > index_max / 1024) return {too_large};  // With room for a tile past the end.
+    const index_t uncropped = saturating_add(saturating_add(saturating_mul(a.in - 1, a.output_stride), extent), extra);
+    if (max(uncropped, a.output_stride) > index_max / 1024) return {too_large};  // With room for a tile past the end.
 
-    const detail::padding crop = resolve_padding(c, i, max(extent - a.stride, 0));
+    const detail::padding crop = resolve_padding(c, i, max(extent - a.output_stride, 0));
     if (is_caffe_mode(c.padding_mode) && crop.before != crop.after) return {caffe_padding};
     if (saturating_add(crop.before, crop.after) >= uncropped) return {empty_output};
     a.before = crop.before;
@@ -162,7 +163,7 @@ constexpr deconv_geometry make_geometry(const deconv_config& c, const point& src
   }
   if (c.algorithm == algorithm::winograd && !allows_winograd(result)) return {winograd};
   const index_t largest = max(saturating_volume(result.dst_extent()), saturating_volume(result.weights_extent()));
-  return largest > index_max / index_t{sizeof(double)} ? deconv_geometry{too_large} : result;
+  return largest > index_max / index_t{sizeof(double)} ? conv_geometry{too_large} : result;
 }
 
 /// Instantiating this turns a fault into one error that names the setting and the rule.

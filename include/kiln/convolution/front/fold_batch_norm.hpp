@@ -21,7 +21,7 @@ struct fold_operands {
 
 /// Works in double, so that each result is rounded once.
 template <class W, class T>
-void fold_batch_norm(const deconv_geometry& g, const fold_operands<W, T>& o) {
+void fold_batch_norm(const conv_geometry& g, const fold_operands<W, T>& o) {
   const index_t taps = g.axes[0].kernel * g.axes[1].kernel * g.axes[2].kernel;
   for (index_t channel = 0; channel < g.groups * g.out_channels; ++channel) {
     const auto value_or = [&](const T* values, double fallback) {

@@ -39,7 +39,7 @@ struct deconv {
   friend detail::operator_access;
   friend detail::deconv_access;
 
-  static constexpr detail::deconv_geometry geometry =
+  static constexpr detail::conv_geometry geometry =
       detail::make_geometry(Config, detail::placement_of<Src>.extent, Src::axes);
   static_assert(sizeof(detail::deconv_rules<geometry.fault>) > 0);
   static_assert(

@@ -47,22 +47,22 @@ struct requantization {
 inline constexpr index_t largest_product = index_t{255} * 128;
 
 /// The most products that go into one output.
-constexpr index_t longest_sum_of(const deconv_geometry& g) {
+constexpr index_t longest_sum_of(const conv_geometry& g) {
   index_t terms = g.in_channels;
-  for (const deconv_axis& a : g.axes) {
-    const index_t taps = ceil_div(a.kernel, a.stride / std::gcd(a.stride, a.dilation));
+  for (const conv_axis& a : g.axes) {
+    const index_t taps = ceil_div(a.kernel, a.output_stride / std::gcd(a.output_stride, a.dilation));
     terms = saturating_mul(terms, min(taps, a.in));
   }
   return terms;
 }
 
-constexpr bool sums_fit(const deconv_geometry& g, index_t largest) {
+constexpr bool sums_fit(const conv_geometry& g, index_t largest) {
   return longest_sum_of(g) <= largest / largest_product;
 }
 
 /// With one input channel there is nothing to pair, and float is both faster than integers and, up to 2^24, exact.
-constexpr product integer_product(const deconv_geometry& g, const machine& target) {
-  return target.vector_bytes > 0 && g.in_channels == 1 && sums_fit(g, 1 << 24) ? product::real : target.integers;
+constexpr product integer_product(const conv_geometry& g, const machine& target) {
+  return target.has_vectors() && g.in_channels == 1 && sums_fit(g, 1 << 24) ? product::real : target.integers;
 }
 
 inline namespace KILN_DETAIL_TARGET {

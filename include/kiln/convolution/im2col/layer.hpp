@@ -1,24 +1,24 @@
-// A layer as the matrices of the unfolded form: where their elements lie in its tensors.
+// A layer as the matrices of the im2col form: where their elements lie in its tensors.
 #pragma once
 
 #include <kiln/convolution/im2col/plan.hpp>
 #include <kiln/convolution/problem/layer.hpp>
 #include <kiln/tensor/copy_box.hpp>
 
-namespace kiln::detail::inline KILN_DETAIL_TARGET::unfolded {
+namespace kiln::detail::inline KILN_DETAIL_TARGET::im2col {
 
 template <class Op>
 struct layer {
   using T = typename Op::src::element;
   using D = typename Op::dst::element;
 
-  static constexpr deconv_geometry g = deconv_access::geometry<Op>;
+  static constexpr conv_geometry g = deconv_access::geometry<Op>;
   static constexpr matrices m = matrices_of(g, sizeof(T));
   static constexpr planner plans{g, this_machine, sizeof(T)};
   static constexpr strides src = placement_of<typename Op::src>.strides;
   static constexpr strides dst = placement_of<typename Op::dst>.strides;
   static constexpr point src_extent = g.src_extent();
-  static constexpr index_t taps = m.items / g.out_channels;
+  static constexpr index_t taps = m.columns / g.out_channels;
 
   /// The windows are moved for this many output channels at a time.
   static constexpr index_t chunk = 16;
@@ -47,7 +47,7 @@ struct layer {
       point first{pixel, 0, {}};
       KILN_DETAIL_UNROLL
       for (int i = 2; i >= 0; --i) {
-        first.x[i] = first.n % axes[i].in * axes[i].stride - axes[i].before;
+        first.x[i] = first.n % axes[i].in * axes[i].output_stride - axes[i].before;
         first.n /= axes[i].in;
       }
       KILN_DETAIL_ROLLED
@@ -66,7 +66,7 @@ struct layer {
     }
   }
 
-  /// Copies the windows of some output channels. That of a pixel starts at `window(pixel)`, with items `Step` apart.
+  /// Copies the windows of some output channels. That of a pixel starts at `window(pixel)`, with columns `Step` apart.
   template <index_t Step, class F>
   KILN_DETAIL_INLINE static void load_windows(const D* from, interval outputs, F window) {
     for_each_cell([&](index_t pixel, index_t tap, point cell, bool exists) KILN_DETAIL_LAMBDA_INLINE {

@@ -1,13 +1,13 @@
-// The unfolded form of forward with plain weights, on arguments that are known to be good.
+// The im2col form of forward with plain weights, on arguments that are known to be good.
 #pragma once
 
 #include <kiln/convolution/direct_weights/run.hpp>
 #include <kiln/convolution/im2col/layer.hpp>
 #include <kiln/simd/activate.hpp>
 
-namespace kiln::detail::inline KILN_DETAIL_TARGET::unfolded {
+namespace kiln::detail::inline KILN_DETAIL_TARGET::im2col {
 
-/// Each share of the channels sums windows of its own. Then they are added, in order, and laid over the output.
+/// Each partition of the channels sums windows of its own. Then they are added, in order, and laid over the output.
 template <class Op>
 class forward : layer<Op> {
   using base = layer<Op>;
@@ -16,14 +16,14 @@ class forward : layer<Op> {
   using typename base::T;
 
   static constexpr plan p = base::plans.forward();
-  static constexpr index_t pitch = m.item_pitch();
-  static constexpr index_t share_size = m.pixels * pitch;
+  static constexpr index_t pitch = m.column_pitch();
+  static constexpr index_t partition_size = m.pixels * pitch;
   static constexpr point chunk_extent{g.batch, chunk, g.dst_extent().x};
   static constexpr stage outputs_stage = stage_format{m.line, 0, false}.lay_out(chunk_extent);
 
  public:
-  static constexpr double slots = p.slots;
-  static constexpr scratch_need plain_need{(m.map_size() + p.shares * share_size) * index_t{sizeof(T)},
+  static constexpr double cost = p.cost;
+  static constexpr scratch_need plain_need{(m.map_size() + p.partitions * partition_size) * index_t{sizeof(T)},
                                            outputs_stage.size* index_t{sizeof(T)}};
 
   template <class Executor>
@@ -32,13 +32,13 @@ class forward : layer<Op> {
     T* const map = scratch.shared<T>();
     T* const windows = map + m.map_size();
     base::load_map(a.src, map);
-    run_tasks(executor, p.shares * p.ranges, slots, [&](index_t task, int /*thread*/) {
-      const index_t share = task / p.ranges;
-      multiply(map, weights, windows + share * share_size, share_of(m.channels, p.shares, share),
-               share_of(m.items / width, p.ranges, task % p.ranges));
+    run_tasks(executor, p.partitions * p.ranges, cost, [&](index_t task, int /*thread*/) {
+      const index_t partition = task / p.ranges;
+      multiply(map, weights, windows + partition * partition_size, partition_of(m.channels, p.partitions, partition),
+               partition_of(m.columns / width, p.ranges, task % p.ranges));
     });
-    run_tasks(executor, base::chunks, static_cast<double>(2 * share_size), [&](index_t task, int thread) {
-      fold(a, windows, base::outputs_of(task), scratch.of_thread<T>(thread));
+    run_tasks(executor, base::chunks, static_cast<double>(2 * partition_size), [&](index_t task, int thread) {
+      col2im(a, windows, base::outputs_of(task), scratch.of_thread<T>(thread));
     });
   }
 
@@ -46,9 +46,9 @@ class forward : layer<Op> {
   static constexpr index_t width = p.width();
 
   /// The rows of weights that are read side by side. Meanwhile the next ones are fetched, each in one run.
-  static constexpr index_t depth = m.channels * m.items * index_t{sizeof(T)} > 4 * this_machine.level2_bytes() ? 8 : 32;
-  static constexpr index_t tiles = ceil_div(m.pixels, p.rows);
-  static constexpr product_shape shape{p.rows, p.columns, 1, m.pixels, m.items, pitch, ceil_div(width, tiles)};
+  static constexpr index_t depth = m.channels * m.columns * index_t{sizeof(T)} > 4 * this_machine.level2_bytes ? 8 : 32;
+  static constexpr index_t tiles = ceil_div(m.pixels, p.mr);
+  static constexpr gemm_shape shape{p.mr, p.nr, 1, m.pixels, m.columns, pitch, ceil_div(width, tiles)};
 
   KILN_DETAIL_NOINLINE static void multiply(const T* map, const T* weights, T* windows, interval channels,
                                             interval panels) {
@@ -56,22 +56,22 @@ class forward : layer<Op> {
       for (index_t panel = panels.begin; panel < panels.end; ++panel) {
         const index_t done = (panel - panels.begin) * depth;
         const index_t ahead =
-            (c + depth + done / panels.size()) * m.items + (panels.begin + done % panels.size()) * width;
-        panel_product<vec<T>, shape>::run(map + c * m.pixels, weights + c * m.items + panel * width,
-                                          windows + panel * width, m.pixels, min(depth, channels.end - c),
-                                          c > channels.begin, displaced(weights, ahead));
+            (c + depth + done / panels.size()) * m.columns + (panels.begin + done % panels.size()) * width;
+        gemm_panel<vec<T>, shape>::run(map + c * m.pixels, weights + c * m.columns + panel * width,
+                                       windows + panel * width, m.pixels, min(depth, channels.end - c),
+                                       c > channels.begin, displaced(weights, ahead));
       }
     }
   }
 
-  KILN_DETAIL_NOINLINE static void fold(const pass_arguments<T, D, T>& a, T* windows, interval outputs, T* sums) {
+  KILN_DETAIL_NOINLINE static void col2im(const pass_arguments<T, D, T>& a, T* windows, interval outputs, T* sums) {
     using V = vec<T>;
     constexpr strides layout = outputs_stage.layout;
     constexpr index_t size = saturating_volume(chunk_extent);
     const point first{0, outputs.begin, {}};
     const point extent{g.batch, outputs.size(), chunk_extent.x};
     windows += outputs.begin * taps;
-    for (index_t row = m.pixels; row < p.shares * m.pixels; ++row)
+    for (index_t row = m.pixels; row < p.partitions * m.pixels; ++row)
       add_run(windows + row * pitch, windows + row % m.pixels * pitch, outputs.size() * taps);
 
     zero_run(sums, size);

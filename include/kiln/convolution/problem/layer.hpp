@@ -13,10 +13,10 @@ namespace kiln::detail::inline KILN_DETAIL_TARGET {
 
 struct deconv_access {
   template <class Op>
-  static constexpr deconv_geometry geometry = Op::geometry;
+  static constexpr conv_geometry geometry = Op::geometry;
 };
 
-constexpr deconv_geometry in_lanes_of(product arithmetic, deconv_geometry g) {
+constexpr conv_geometry in_lanes_of(product arithmetic, conv_geometry g) {
   g.in_channels = ceil_div(g.in_channels, depth_of(arithmetic));
   return g;
 }
@@ -36,16 +36,16 @@ struct layer_tensors {
 
   static constexpr bool is_adjoint = Adjoint;
   static constexpr seam_place seam{};
-  static constexpr deconv_geometry forward = deconv_access::geometry<Op>;
+  static constexpr conv_geometry forward = deconv_access::geometry<Op>;
   static constexpr bool quantized = quantized_element<src_element>;
   static constexpr product arithmetic = quantized ? integer_product(forward, this_machine) : product::real;
-  static constexpr deconv_problem problem = with_unit_axes_first({
+  static constexpr conv_problem problem = with_unit_axes_first({
       .geometry = Adjoint ? adjoint_of(forward) : in_lanes_of(arithmetic, forward),
       .src = placement_of<Src>.strides,
       .dst = placement_of<Dst>.strides,
       .element_bytes = sizeof(compute),
       .converts_src = !std::is_same_v<src_element, compute>,
-      .widens_src = half_element<src_element> && std::is_same_v<compute, float> && this_machine.vector_bytes == 64,
+      .widens_src = half_element<src_element> && std::is_same_v<compute, float> && this_machine.widens_on_load,
       .converts_dst = !std::is_same_v<compute_t<dst_element>, compute>,
       .narrow_dst = !std::is_same_v<dst_element, compute>,
       .quantized = quantized,
@@ -58,8 +58,8 @@ struct layer_tensors {
 
   /// What the lanes of a sum, a staged input and a packed weight are. Without vectors, memory is scarce.
   using sum = std::conditional_t<arithmetic == product::real, compute, std::int32_t>;
-  using operand = std::conditional_t<quantized && this_machine.vector_bytes == 0, std::int16_t, sum>;
-  using weight = std::conditional_t<quantized && this_machine.vector_bytes == 0, std::int8_t, sum>;
+  using operand = std::conditional_t<quantized && !this_machine.has_vectors(), std::int16_t, sum>;
+  using weight = std::conditional_t<quantized && !this_machine.has_vectors(), std::int8_t, sum>;
 
   using arguments = std::conditional_t<quantized, quantized_pass_arguments<src_element, dst_element>,
                                        pass_arguments<src_element, dst_element, compute>>;
@@ -83,7 +83,7 @@ inline constexpr ranked_tilings direct_tilings = rank_tilings(Tensors::problem, 
 /// The direct form of forward or, on adjoint tensors, of backward_data: a strided convolution on the same kernels.
 template <class Tensors, int Rank>
 struct direct_layer : Tensors {
-  static constexpr deconv_plan plan = make_plan(Tensors::problem, this_machine, direct_tilings<Tensors>, Rank);
+  static constexpr direct_plan plan = make_plan(Tensors::problem, this_machine, direct_tilings<Tensors>, Rank);
   using operand = std::conditional_t<plan.stages_src, typename Tensors::operand, typename Tensors::src_element>;
 };
 

@@ -34,7 +34,7 @@ constexpr stream_geometry make_stream_geometry(const deconv_config& c, point chu
   const index_t frames = chunk.x[result.axis];
   const padding given = resolve_padding(c, 0, 0);
   const index_t enough = saturating_add(frames, saturating_add(given.before, given.after));
-  const deconv_geometry whole = make_geometry(c, result.with_frames(chunk, enough), rank);
+  const conv_geometry whole = make_geometry(c, result.with_frames(chunk, enough), rank);
   if (whole.fault != deconv_fault::none) {
     if (whole.fault != deconv_fault::too_large) result.window.x[result.axis] = enough;
     return result;
@@ -44,18 +44,18 @@ constexpr stream_geometry make_stream_geometry(const deconv_config& c, point chu
   step.padding_mode = padding_mode::explicit_round_down;
   step.pre_padding.count = step.post_padding.count = step.output_padding.count = rank;
   for (int i = 0; i < rank; ++i) {
-    const deconv_axis& a = whole.axes[result.axis + i];
+    const conv_axis& a = whole.axes[result.axis + i];
     const index_t extent = (a.kernel - 1) * a.dilation + 1;
-    padding crop = resolve_padding(c, i, max(extent - a.stride, 0));
+    padding crop = resolve_padding(c, i, max(extent - a.output_stride, 0));
     index_t extra = value_or(c.output_padding, i, 0);
     if (i == 0) {
       result.chunk_frames = frames;
-      result.history_frames = (extent - 1) / a.stride;
-      result.stride = a.stride;
+      result.history_frames = (extent - 1) / a.output_stride;
+      result.stride = a.output_stride;
       result.latency = crop.before;
-      result.tail_frames = max(extent - a.stride - crop.after + extra, 0);
-      crop = {result.history_frames * a.stride, max(extent - a.stride, 0)};
-      extra = max(a.stride - extent, 0);
+      result.tail_frames = max(extent - a.output_stride - crop.after + extra, 0);
+      crop = {result.history_frames * a.output_stride, max(extent - a.output_stride, 0)};
+      extra = max(a.output_stride - extent, 0);
     }
     step.pre_padding.values[i] = crop.before;
     step.post_padding.values[i] = crop.after;

@@ -5,9 +5,8 @@
 #include <kiln/simd/memory.hpp>
 
 namespace kiln::detail::inline KILN_DETAIL_TARGET::winograd {
-
-/// Each row of cells is walked in *strands*: lines at one constant distance, which cost one addition each. Cells beyond
-/// the tensor are fetched too, as a prefetch never faults.
+/// Each row of cells is walked in *strands*: lines at one constant distance, which cost one addition each. Cells
+/// beyond the tensor are fetched too, as a prefetch never faults.
 template <class Layer, bool Output>
 class tile_fetcher {
   static constexpr const plan& p = Layer::plan;
@@ -22,7 +21,7 @@ class tile_fetcher {
 
   // A strand runs along a row without gaps, across the pixels of adjacent channels, or across planes.
   static constexpr bool planar = tensor.block > 1 || tensor.channel > pixel;
-  static constexpr bool solid = !planar && pixel < s.chunk * tensor.channel + line;
+  static constexpr bool solid = !planar && pixel < s.channel_block * tensor.channel + line;
   static constexpr index_t distance = solid ? line : planar ? tensor.channel : pixel;
 
   struct row_shape {
@@ -33,8 +32,8 @@ class tile_fetcher {
   KILN_DETAIL_INLINE static constexpr row_shape shape_of(index_t tiles) {
     const index_t cells = s.axes[2].stage_cells((tiles - 1) * p.shape.tile[2] + s.axes[2].window);
     if (solid) return {1, ceil_div(cells * pixel, line) + 1};
-    if (planar) return {ceil_div(cells * pixel, line) + 1, ceil_div(s.chunk, tensor.block)};
-    return {ceil_div(s.chunk * tensor.channel, line), cells};
+    if (planar) return {ceil_div(cells * pixel, line) + 1, ceil_div(s.channel_block, tensor.block)};
+    return {ceil_div(s.channel_block * tensor.channel, line), cells};
   }
 
  public:

@@ -1,16 +1,15 @@
-// A layer as Winograd sees it: tiles of positions, and on each side a tensor read as *strips*.
+// A layer as Winograd sees it: tiles of positions, and on each side a tensor read as *components*.
 //
-// Along an axis, position p of strip s is cell p * pace + origin + s of a tensor. The strips of a deconvolution's
-// output are its phases, and those of an adjoint's input are the same phases. Every pair of an input strip and an
-// output strip is a dense correlation, so strips count as channels, and each is transformed once. An axis with a tile
-// of 1 is not transformed: every tap is then a strip of the input.
+// Along an axis, position p of component s is cell p * stride + origin + s of a tensor. The components of a
+// deconvolution's output are its phases, and those of an adjoint's input are the same phases. Every pair of an input
+// component and an output component is a dense correlation, so components count as channels, and each is transformed
+// once. An axis with a tile of 1 is not transformed: every tap is then a component of the input.
 #pragma once
 
 #include <array>
 #include <kiln/convolution/front/config.hpp>
 
 namespace kiln::detail::inline KILN_DETAIL_TARGET::winograd {
-
 /// F(tile, taps) along each axis.
 struct tile_shape {
   int tile[3] = {1, 1, 1};
@@ -24,69 +23,75 @@ struct tile_shape {
 };
 
 /// The most taps that a phase has.
-constexpr index_t phase_taps(const deconv_axis& a) { return ceil_div(a.kernel, a.stride * a.pace); }
+constexpr index_t phase_taps(const conv_axis& a) { return ceil_div(a.kernel, a.output_stride * a.input_stride); }
 
 /// How many adjacent inputs a position reads.
-constexpr index_t input_span(const deconv_axis& a) { return ceil_div(a.kernel, a.stride); }
+constexpr index_t input_span(const conv_axis& a) { return ceil_div(a.kernel, a.output_stride); }
 
-constexpr index_t positions_of(const deconv_axis& a) { return ceil_div(a.out + a.before % a.stride, a.stride); }
+constexpr index_t positions_of(const conv_axis& a) {
+  return ceil_div(a.out + a.before % a.output_stride, a.output_stride);
+}
 
-/// The kernel index that joins two strips at a tap of their correlation, or -1 if none does.
-KILN_DETAIL_INLINE constexpr index_t kernel_index(const deconv_axis& a, index_t in_strip, index_t out_strip,
+/// The kernel index that joins two components at a tap of their correlation, or -1 if none does.
+KILN_DETAIL_INLINE constexpr index_t kernel_index(const conv_axis& a, index_t in_component, index_t out_component,
                                                   index_t tap) {
-  const index_t k = out_strip + (input_span(a) - 1 - in_strip - tap * a.pace) * a.stride;
-  return in_strip + tap * a.pace < input_span(a) && k < a.kernel ? k : -1;
+  const index_t k = out_component + (input_span(a) - 1 - in_component - tap * a.input_stride) * a.output_stride;
+  return in_component + tap * a.input_stride < input_span(a) && k < a.kernel ? k : -1;
 }
 
 struct side_axis {
   index_t size = 1;  ///< Of the tensor.
-  index_t pace = 1;
+  index_t stride = 1;
   index_t origin = 0;
-  index_t strips = 1;
-  index_t window = 1;  ///< The positions of a strip that one tile covers.
-  index_t held = 1;    ///< The strips in one part: 1 or all.
+  index_t components = 1;
+  index_t window = 1;  ///< The positions of a component that one tile covers.
+  index_t held = 1;    ///< The components in one part: 1 or all.
 
-  /// Where the stride does not divide the kernel, the strips from `long_strips` on lack their outermost tap. Their
-  /// weights are then zero at one point, and its products are skipped.
-  index_t long_strips = 1;
+  /// Where the stride does not divide the kernel, the components from `long_components` on lack their outermost tap.
+  /// Their weights are then zero at one point, and its products are skipped.
+  index_t long_components = 1;
   int idle_point = -1;
 
-  /// From one position to the next in a stage, which leaves out the strips of other parts.
-  [[nodiscard]] constexpr index_t stage_pace() const { return held > 1 ? pace : 1; }
+  /// From one position to the next in a stage, which leaves out the components of other parts.
+  [[nodiscard]] constexpr index_t stage_stride() const { return held > 1 ? stride : 1; }
   /// How many cells of the tensor apart those of a stage lie.
-  [[nodiscard]] constexpr index_t gap() const { return held > 1 ? 1 : pace; }
-  [[nodiscard]] constexpr index_t stage_cells(index_t positions) const { return (positions - 1) * stage_pace() + held; }
+  [[nodiscard]] constexpr index_t gap() const { return held > 1 ? 1 : stride; }
+  [[nodiscard]] constexpr index_t stage_cells(index_t positions) const {
+    return (positions - 1) * stage_stride() + held;
+  }
 };
 
-constexpr side_axis input_axis(const deconv_axis& a, int tile, int taps) {
+constexpr side_axis input_axis(const conv_axis& a, int tile, int taps) {
   const index_t span = input_span(a);
-  side_axis result{a.in, a.pace, a.before / a.stride - (span - 1), taps > 1 ? a.pace : span, tile + taps - 1};
-  result.long_strips = taps > 1 ? span - (taps - 1) * a.pace : span;
-  if (result.long_strips < result.strips) result.idle_point = tile + taps - 2;
+  side_axis result{a.in, a.input_stride, a.before / a.output_stride - (span - 1), taps > 1 ? a.input_stride : span,
+                   tile + taps - 1};
+  result.long_components = taps > 1 ? span - (taps - 1) * a.input_stride : span;
+  if (result.long_components < result.components) result.idle_point = tile + taps - 2;
   return result;
 }
 
-constexpr side_axis output_axis(const deconv_axis& a, int tile, int taps) {
-  side_axis result{a.out, a.stride, -(a.before % a.stride), a.stride, tile};
-  result.long_strips = taps > 1 ? min(a.kernel - (taps - 1) * a.stride, a.stride) : a.stride;
-  if (result.long_strips < result.strips) result.idle_point = 0;
+constexpr side_axis output_axis(const conv_axis& a, int tile, int taps) {
+  side_axis result{a.out, a.output_stride, -(a.before % a.output_stride), a.output_stride, tile};
+  result.long_components = taps > 1 ? min(a.kernel - (taps - 1) * a.output_stride, a.output_stride) : a.output_stride;
+  if (result.long_components < result.components) result.idle_point = 0;
   return result;
 }
 
-/// Some channels and strips of one group.
+/// Some channels and components of one group.
 struct part {
   index_t group;
   index_t channel;  ///< The first, within the group.
   index_t channels;
-  std::array<index_t, 3> strip;  ///< The first along each axis.
+  std::array<index_t, 3> component;  ///< The first along each axis.
 };
 
-/// One of the two tensors, cut into parts. At each point, a tile of a part transforms to one row of `runs` runs. A run
-/// is the channels of one strip or, if the side is folded, of all the last axis's strips, which fills more lanes.
+/// One of the two tensors, cut into parts. At each point, a tile of a part transforms to one row of `runs` runs. A
+/// run is the channels of one component or, if the side is folded, of all the last axis's components, which fills
+/// more lanes.
 struct side {
   side_axis axes[3] = {};
-  index_t channels = 1;  ///< Of one group.
-  index_t chunk = 1;     ///< Of one part.
+  index_t channels = 1;       ///< Of one group.
+  index_t channel_block = 1;  ///< Of one part.
   bool folded = false;
 
   // These follow from the above.
@@ -102,40 +107,41 @@ struct side {
   index_t stage_tiles = 1;
   strides stage{};  ///< Channels-last. Its `sample` is its size.
 
-  [[nodiscard]] constexpr index_t held_strips() const { return axes[0].held * axes[1].held * axes[2].held; }
-  [[nodiscard]] constexpr bool holds_all_strips() const {
-    return held_strips() == axes[0].strips * axes[1].strips * axes[2].strips;
+  [[nodiscard]] constexpr index_t held_components() const { return axes[0].held * axes[1].held * axes[2].held; }
+  [[nodiscard]] constexpr bool holds_all_components() const {
+    return held_components() == axes[0].components * axes[1].components * axes[2].components;
   }
 
   /// Strip number `s` of a part, counted from its first.
-  [[nodiscard]] KILN_DETAIL_INLINE constexpr std::array<index_t, 3> strip_at(index_t s) const {
+  [[nodiscard]] KILN_DETAIL_INLINE constexpr std::array<index_t, 3> component_at(index_t s) const {
     return {s / axes[2].held / axes[1].held, s / axes[2].held % axes[1].held, s % axes[2].held};
   }
-  [[nodiscard]] KILN_DETAIL_INLINE constexpr std::array<index_t, 3> first_strip_of(index_t run_index) const {
-    return strip_at(folded ? run_index * axes[2].held : run_index);
+  [[nodiscard]] KILN_DETAIL_INLINE constexpr std::array<index_t, 3> first_component_of(index_t run_index) const {
+    return component_at(folded ? run_index * axes[2].held : run_index);
   }
 
   [[nodiscard]] KILN_DETAIL_INLINE constexpr part part_at(index_t group, index_t index) const {
     part result{group, 0, 0, {}};
     KILN_DETAIL_UNROLL
     for (int i = 2; i >= 0; --i) {
-      const index_t count = axes[i].strips / axes[i].held;
-      result.strip[i] = index % count;
+      const index_t count = axes[i].components / axes[i].held;
+      result.component[i] = index % count;
       index /= count;
     }
-    result.channel = index * chunk;
-    result.channels = channels % chunk == 0 ? chunk : min(chunk, channels - result.channel);
+    result.channel = index * channel_block;
+    result.channels = channels % channel_block == 0 ? channel_block : min(channel_block, channels - result.channel);
     return result;
   }
 
   /// Whether a run of a part has weights at the point `u`.
   [[nodiscard]] KILN_DETAIL_INLINE constexpr bool is_live(const part& p, index_t run_index,
                                                           const std::array<int, 3>& u) const {
-    const std::array<index_t, 3> s = first_strip_of(run_index);
+    const std::array<index_t, 3> s = first_component_of(run_index);
     bool live = true;
     KILN_DETAIL_UNROLL
     for (int i = 0; i < 3; ++i) {
-      live = live && (axes[i].idle_point < 0 || u[i] != axes[i].idle_point || p.strip[i] + s[i] < axes[i].long_strips);
+      live = live &&
+             (axes[i].idle_point < 0 || u[i] != axes[i].idle_point || p.component[i] + s[i] < axes[i].long_components);
     }
     return live;
   }

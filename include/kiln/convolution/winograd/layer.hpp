@@ -4,7 +4,6 @@
 #include <kiln/convolution/winograd/search.hpp>
 
 namespace kiln::detail::inline KILN_DETAIL_TARGET::winograd {
-
 /// `PackedBytes` is the size of a copy of the weights that scratch may hold.
 template <class Tensors, job Job, index_t PackedBytes = 0>
 struct candidates {
@@ -30,7 +29,7 @@ class ranking {
   template <int Index = 0>
   static constexpr ranked_shapes rank(ranked_shapes result = {}) {
     if constexpr (Index < Candidates::shapes.count) {
-      result.offer(shape<Index>, Candidates::template plan_for<shape<Index>>.cost);
+      result.offer(shape<Index>, Candidates::template plan_for<shape<Index>>.score);
       return rank<Index + 1>(result);
     }
     return result;

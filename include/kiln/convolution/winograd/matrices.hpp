@@ -9,7 +9,6 @@
 #include <kiln/core/config.hpp>
 
 namespace kiln::detail::inline KILN_DETAIL_TARGET::winograd {
-
 inline constexpr int most_points = 8;
 
 struct matrix {

@@ -10,7 +10,6 @@
 #include <kiln/convolution/winograd/form.hpp>
 
 namespace kiln::detail::inline KILN_DETAIL_TARGET::winograd {
-
 /// The most products that one running sum takes. That bounds its error, and keeps its weights in the first cache.
 inline constexpr index_t longest_sum = 256;
 
@@ -22,19 +21,19 @@ struct plan {
   side out;
   index_t line = 16;  ///< The elements of a cache line.
 
-  int rows = 1;  ///< The register tile.
-  int columns = 1;
+  int mr = 1;  ///< The register tile.
+  int nr = 1;
   index_t block = 1;
-  index_t shares = 1;  ///< Of the tiles, in backward_weights.
+  index_t partitions = 1;  ///< Of the tiles, in backward_weights.
 
   /// Whether consecutive tasks share their slice, and so their weights. Otherwise they share their block.
-  bool weights_stay = false;
+  bool weight_stationary = false;
   /// Whether plain weights are transformed by the task that uses them, and so never leave its cache.
   bool packs_in_task = false;
   bool prefetches_weights = false;
 
-  double slots_per_sample = 0;
-  double cost = 1e300;  ///< The slots of a batch, and a penalty if there are too few tasks.
+  double cost_per_sample = 0;
+  double score = 1e300;  ///< The cost of a batch, and a penalty if there are too few tasks.
 
   [[nodiscard]] constexpr index_t sample_tiles() const { return tiles[0] * tiles[1] * tiles[2]; }
 
@@ -43,7 +42,7 @@ struct plan {
     point result{0, of.group * s.channels + of.channel, {}};
     KILN_DETAIL_UNROLL
     for (int i = 2; i >= 0; --i) {
-      result.x[i] = tile % tiles[i] * shape.tile[i] * s.axes[i].pace + s.axes[i].origin + of.strip[i];
+      result.x[i] = tile % tiles[i] * shape.tile[i] * s.axes[i].stride + s.axes[i].origin + of.component[i];
       tile /= tiles[i];
     }
     result.n = tile;
@@ -58,19 +57,19 @@ struct plan {
   [[nodiscard]] constexpr index_t in_pitch() const {
     return row_pitch(round_up(depth() - in.run + in.run_vectors * in.lanes, in.lanes));
   }
-  [[nodiscard]] constexpr index_t in_plane() const { return odd_lines(round_up(block, rows) * in_pitch() + rows); }
+  [[nodiscard]] constexpr index_t in_plane() const { return odd_lines(round_up(block, mr) * in_pitch() + mr); }
 
   /// Transformed outputs lie by point, tile and column. Their runs are whole vectors, and make whole panels.
-  [[nodiscard]] constexpr index_t panel_width() const { return columns * out.lanes; }
-  [[nodiscard]] constexpr index_t panels() const { return ceil_div(out.runs * out.run_vectors, columns); }
+  [[nodiscard]] constexpr index_t panel_width() const { return nr * out.lanes; }
+  [[nodiscard]] constexpr index_t panels() const { return ceil_div(out.runs * out.run_vectors, nr); }
   [[nodiscard]] constexpr index_t out_pitch() const { return row_pitch(panels() * panel_width()); }
-  [[nodiscard]] constexpr index_t out_plane() const { return odd_lines(round_up(block, rows) * out_pitch()); }
+  [[nodiscard]] constexpr index_t out_plane() const { return odd_lines(round_up(block, mr) * out_pitch()); }
 
   /// Whether any run in a panel of a part has weights at point `u`.
   [[nodiscard]] KILN_DETAIL_INLINE constexpr bool is_live(const part& of, index_t panel, int u) const {
     if (!out.has_idle_runs()) return true;
-    const index_t last = min((panel * columns + columns - 1) / out.run_vectors, out.runs - 1);
-    for (index_t run = panel * columns / out.run_vectors; run <= last; ++run) {
+    const index_t last = min((panel * nr + nr - 1) / out.run_vectors, out.runs - 1);
+    for (index_t run = panel * nr / out.run_vectors; run <= last; ++run) {
       if (out.is_live(of, run, shape.point_at(u))) return true;
     }
     return false;
@@ -85,21 +84,21 @@ struct plan {
     return count;
   }
 
-  /// The transformed weights that join two parts are a *piece*. It lies by point, panel, depth and column.
+  /// The transformed weights that join two parts are a *weight block*. It lies by point, panel, depth and column.
   [[nodiscard]] constexpr index_t weight_plane() const { return odd_lines(panels() * depth() * panel_width()); }
-  [[nodiscard]] constexpr index_t piece_size() const { return shape.points() * weight_plane(); }
-  [[nodiscard]] constexpr index_t pieces() const { return groups * out.parts * in.parts; }
+  [[nodiscard]] constexpr index_t weight_block_size() const { return shape.points() * weight_plane(); }
+  [[nodiscard]] constexpr index_t weight_blocks() const { return groups * out.parts * in.parts; }
 
-  /// The gradient of a piece lies by point, depth and column.
-  [[nodiscard]] constexpr index_t gradient_plane() const { return odd_lines(round_up(depth(), rows) * out_pitch()); }
+  /// The gradient of a weight block lies by point, depth and column.
+  [[nodiscard]] constexpr index_t gradient_plane() const { return odd_lines(round_up(depth(), mr) * out_pitch()); }
 
   [[nodiscard]] constexpr index_t stage_size() const { return round_up(max(in.stage.sample, out.stage.sample), line); }
 
   [[nodiscard]] constexpr variant_summary summary() const {
     return {shape.points() > 1 ? algorithm::winograd : algorithm::direct,
             "output channels",
-            rows,
-            columns,
+            mr,
+            nr,
             out.folded ? out.axes[2].held : 1,
             {shape.tile[0], shape.tile[1], shape.tile[2]},
             block * shape.tile[0] * shape.tile[1] * shape.tile[2],
@@ -111,8 +110,8 @@ struct plan {
 
 /// Whether a vector's worth of kernels can be transposed on the stack, and all their taps used.
 constexpr bool transposes_kernels(const plan& p, index_t kernel_size) {
-  return !p.out.folded && p.out.lanes > 1 && p.in.holds_all_strips() && p.out.holds_all_strips() && kernel_size <= 81 &&
-         p.in.held_strips() * p.out.runs <= 81;
+  return !p.out.folded && p.out.lanes > 1 && p.in.holds_all_components() && p.out.holds_all_components() &&
+         kernel_size <= 81 && p.in.held_components() * p.out.runs <= 81;
 }
 
 }  // namespace kiln::detail::inline KILN_DETAIL_TARGET::winograd

@@ -4,7 +4,6 @@
 #include <kiln/convolution/winograd/matrices.hpp>
 
 namespace kiln::detail::inline KILN_DETAIL_TARGET::winograd {
-
 /// Values are numbered: first the inputs, and then the result of each step.
 struct program {
   /// factor * value + addend.
@@ -67,7 +66,8 @@ class program_writer {
 
   constexpr int exact(term t) { return t.factor == 1 ? t.value : write(t.factor, t.value, -1); }
 
-  /// Starts from a factor of 1 if there is one. Otherwise, if `defers` is set, from one that divides the rest exactly.
+  /// Starts from a factor of 1 if there is one. Otherwise, if `defers` is set, from one that divides the rest
+  /// exactly.
   constexpr term sum_of(const double* row, bool defers) {
     int first = -1;
     bool divides = false;

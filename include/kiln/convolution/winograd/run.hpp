@@ -10,7 +10,6 @@
 #include <new>
 
 namespace kiln::detail::inline KILN_DETAIL_TARGET::winograd {
-
 template <class Layer>
 class convolution {
   static constexpr const plan& p = Layer::plan;
@@ -20,38 +19,41 @@ class convolution {
   /// What a thread's scratch holds, which its next task may need again.
   struct contents {
     index_t inputs = -1;
-    index_t piece = -1;
+    index_t weight_block = -1;
   };
 
-  // A thread's scratch, in elements: its contents, the stage, the bias, transformed inputs and outputs, and a piece.
+  // A thread's scratch, in elements: its contents, the stage, the bias, transformed inputs and outputs, and a weight
+  // block.
   static constexpr index_t element = sizeof(T);
   static constexpr index_t stage_at = p.line;
   static constexpr index_t bias_at = stage_at + p.stage_size();
   static constexpr index_t inputs_at = bias_at + round_up(p.out.run, p.line);
   static constexpr index_t outputs_at = inputs_at + p.shape.points() * p.in_plane();
-  static constexpr index_t piece_at = outputs_at + p.shape.points() * p.out_plane();
-  static constexpr index_t piece_size = p.piece_size();
+  static constexpr index_t weight_block_at = outputs_at + p.shape.points() * p.out_plane();
+  static constexpr index_t weight_block_size = p.weight_block_size();
 
  public:
   using arguments = typename Layer::arguments;
   using packed_element = T;
-  static constexpr index_t packed_size = p.pieces() * piece_size;
-  static constexpr scratch_need packed_need{0, piece_at* element};
-  static constexpr scratch_need plain_need = p.packs_in_task ? scratch_need{0, (piece_at + piece_size) * element}
-                                                             : scratch_need{packed_size * element, piece_at* element};
+  static constexpr index_t packed_size = p.weight_blocks() * weight_block_size;
+  static constexpr scratch_need packed_need{0, weight_block_at* element};
+  static constexpr scratch_need plain_need = p.packs_in_task
+                                                 ? scratch_need{0, (weight_block_at + weight_block_size) * element}
+                                                 : scratch_need{packed_size * element, weight_block_at* element};
   static constexpr variant_summary summary = p.summary();
 
   template <class Weights>
   static constexpr void pack(const typename Weights::element* weights, T* packed) {
-    for (index_t piece = 0; piece < p.pieces(); ++piece)
-      pack_piece<weight_transform<Layer, Weights>>(weights, piece, {0, p.in.chunk}, packed + piece * piece_size);
+    for (index_t weight_block = 0; weight_block < p.weight_blocks(); ++weight_block)
+      pack_weight_block<weight_transform<Layer, Weights>>(weights, weight_block, {0, p.in.channel_block},
+                                                          packed + weight_block * weight_block_size);
   }
 
   template <class Executor>
   KILN_DETAIL_INLINE static void run(const arguments& a, const T* packed, const scratch_space& scratch,
                                      Executor& executor) {
     run_each(a, scratch, executor, [&](index_t task, T* own) {
-      run_task(a, task, own, [&](index_t piece) { return packed + piece * piece_size; });
+      run_task(a, task, own, [&](index_t weight_block) { return packed + weight_block * weight_block_size; });
     });
   }
 
@@ -60,21 +62,23 @@ class convolution {
                                               Executor& executor) {
     if constexpr (p.packs_in_task) {
       run_each(a, scratch, executor, [&](index_t task, T* own) {
-        run_task(a, task, own, [&](index_t piece) {
-          if (held_in(own).piece != piece) pack_piece<plain_transform>(weights, piece, {0, p.in.chunk}, own + piece_at);
-          held_in(own).piece = piece;
-          return own + piece_at;
+        run_task(a, task, own, [&](index_t weight_block) {
+          if (held_in(own).weight_block != weight_block)
+            pack_weight_block<plain_transform>(weights, weight_block, {0, p.in.channel_block}, own + weight_block_at);
+          held_in(own).weight_block = weight_block;
+          return own + weight_block_at;
         });
       });
     } else {
-      constexpr index_t channels = ceil_div(p.in.chunk, ceil_div(least_tasks, p.pieces()));
-      constexpr index_t cuts = ceil_div(p.in.chunk, channels);
+      constexpr index_t channels = ceil_div(p.in.channel_block, ceil_div(least_tasks, p.weight_blocks()));
+      constexpr index_t cuts = ceil_div(p.in.channel_block, channels);
       T* const packed = scratch.shared<T>();
-      run_tasks(executor, p.pieces() * cuts, static_cast<double>(packed_size), [&](index_t task, int /*thread*/) {
-        const index_t first = task % cuts * channels;
-        pack_piece<plain_transform>(weights, task / cuts, {first, min(first + channels, p.in.chunk)},
-                                    packed + task / cuts * piece_size);
-      });
+      run_tasks(
+          executor, p.weight_blocks() * cuts, static_cast<double>(packed_size), [&](index_t task, int /*thread*/) {
+            const index_t first = task % cuts * channels;
+            pack_weight_block<plain_transform>(weights, task / cuts, {first, min(first + channels, p.in.channel_block)},
+                                               packed + task / cuts * weight_block_size);
+          });
       run(a, packed, scratch, executor);
     }
   }
@@ -91,10 +95,11 @@ class convolution {
   }
 
   template <class Transform, class W>
-  KILN_DETAIL_INLINE static constexpr void pack_piece(const W* weights, index_t piece, interval channels, T* to) {
-    const index_t slice = piece / p.in.parts;
+  KILN_DETAIL_INLINE static constexpr void pack_weight_block(const W* weights, index_t weight_block, interval channels,
+                                                             T* to) {
+    const index_t slice = weight_block / p.in.parts;
     const index_t group = slice / p.out.parts;
-    Transform::pack(weights, p.in.part_at(group, piece % p.in.parts), p.out.part_at(group, slice % p.out.parts),
+    Transform::pack(weights, p.in.part_at(group, weight_block % p.in.parts), p.out.part_at(group, slice % p.out.parts),
                     channels, to);
   }
 
@@ -103,7 +108,7 @@ class convolution {
   KILN_DETAIL_INLINE static void run_each(const arguments& a, const scratch_space& scratch, Executor& executor,
                                           F body) {
     for (int thread = 0; thread < scratch.threads(); ++thread) new (scratch.of_thread<void>(thread)) contents;
-    run_tasks(executor, block_count(a.batch) * slices, p.slots_per_sample * static_cast<double>(a.batch),
+    run_tasks(executor, block_count(a.batch) * slices, p.cost_per_sample * static_cast<double>(a.batch),
               [&](index_t task, int thread) { body(task, scratch.of_thread<T>(thread)); });
   }
 
@@ -114,8 +119,8 @@ class convolution {
   };
 
   KILN_DETAIL_INLINE static task_box box_of(index_t task, index_t batch) {
-    const index_t block = p.weights_stay ? task % block_count(batch) : task / slices;
-    const index_t slice = p.weights_stay ? task / block_count(batch) : task % slices;
+    const index_t block = p.weight_stationary ? task % block_count(batch) : task / slices;
+    const index_t slice = p.weight_stationary ? task / block_count(batch) : task % slices;
     return {slice,
             {block * p.block, min((block + 1) * p.block, batch * p.sample_tiles())},
             block * p.groups + slice / p.out.parts};
@@ -123,7 +128,7 @@ class convolution {
 
   using fetcher = look_ahead<Layer, p.live_panels() * ceil_div(depth, longest_sum)>;
 
-  /// `weights(piece)` gives a piece.
+  /// `weights(weight_block)` gives a weight block.
   template <class F>
   KILN_DETAIL_NOINLINE static void run_task(const arguments& a, index_t task, T* scratch, F weights) {
     contents& held = held_in(scratch);
@@ -134,7 +139,7 @@ class convolution {
     const auto [slice, tiles, first_inputs] = box_of(task, a.batch);
     const task_box next = box_of(task + 1, a.batch);
     const part out = p.out.part_at(slice / p.out.parts, slice % p.out.parts);
-    if (p.out.has_idle_runs() && (fresh || !p.out.holds_all_strips())) zero_idle_panels(out, scratch + outputs_at);
+    if (p.out.has_idle_runs() && (fresh || !p.out.holds_all_components())) zero_idle_panels(out, scratch + outputs_at);
     for (index_t i = 0; i < p.in.parts; ++i) {
       const part in = p.in.part_at(out.group, i);
       const index_t inputs = first_inputs * p.in.parts + i;
@@ -145,15 +150,15 @@ class convolution {
       const bool last = i + 1 == p.in.parts;
       const part coming = last ? p.in.part_at(next.slice / p.out.parts, 0) : p.in.part_at(out.group, i + 1);
       const bool stays = p.in.parts == 1 && next.inputs == first_inputs;
-      fetcher meanwhile{{a.src, coming,
-                         stays  ? interval{}
-                         : last ? next.tiles
-                                : tiles},
-                        {a.dst, out, last ? tiles : interval{}}};
-      multiply(in, out, tiles.size(), weights(slice * p.in.parts + i), scratch, i > 0, meanwhile);
+      fetcher prefetcher{{a.src, coming,
+                          stays  ? interval{}
+                          : last ? next.tiles
+                                 : tiles},
+                         {a.dst, out, last ? tiles : interval{}}};
+      multiply(in, out, tiles.size(), weights(slice * p.in.parts + i), scratch, i > 0, prefetcher);
     }
     if (!Layer::is_adjoint && a.bias != nullptr) {
-      for (index_t at = 0; at < p.out.run; at += p.out.chunk)
+      for (index_t at = 0; at < p.out.run; at += p.out.channel_block)
         copy_run<vec<T>>(a.bias + out.group * p.out.channels + out.channel, scratch + bias_at + at, out.channels);
     }
     tile_walk<Layer, true>::write(scratch + outputs_at, scratch + bias_at, a.dst, out, tiles, scratch + stage_at);
@@ -169,19 +174,19 @@ class convolution {
   }
 
   /// One sweep of a block fetches the next sweep's weights.
-  static constexpr product_shape kernel_shape{p.rows,
-                                              p.columns,
-                                              p.in_pitch(),
-                                              1,
-                                              width,
-                                              p.out_pitch(),
-                                              p.prefetches_weights ? ceil_div(width, ceil_div(p.block, p.rows)) : 0};
-  using kernel = panel_product<vec<T, p.out.lanes>, kernel_shape>;
+  static constexpr gemm_shape kernel_shape{p.mr,
+                                           p.nr,
+                                           p.in_pitch(),
+                                           1,
+                                           width,
+                                           p.out_pitch(),
+                                           p.prefetches_weights ? ceil_div(width, ceil_div(p.block, p.mr)) : 0};
+  using kernel = gemm_panel<vec<T, p.out.lanes>, kernel_shape>;
 
-  KILN_DETAIL_NOINLINE static void multiply(const part& in, const part& out, index_t tiles, const T* piece, T* scratch,
-                                            bool adds, fetcher& meanwhile) {
+  KILN_DETAIL_NOINLINE static void multiply(const part& in, const part& out, index_t tiles, const T* weight_block,
+                                            T* scratch, bool adds, fetcher& prefetcher) {
     constexpr index_t longest = round_up(ceil_div(depth, ceil_div(depth, longest_sum)), 4);
-    constexpr bool has_gaps = p.in.has_idle_runs() || p.in.channels % p.in.chunk != 0;
+    constexpr bool has_gaps = p.in.has_idle_runs() || p.in.channels % p.in.channel_block != 0;
 
     // Each sweep waits until the next is known.
     struct {
@@ -193,14 +198,14 @@ class convolution {
     } waiting{};
     const auto run_waiting = [&](const T* ahead) KILN_DETAIL_LAMBDA_INLINE {
       if (waiting.depth == 0) return;
-      meanwhile();
+      prefetcher();
       kernel::run(waiting.inputs, waiting.weights, waiting.sums, tiles, waiting.depth, waiting.adds, ahead);
     };
 
     for (int u = 0; u < p.shape.points(); ++u) {
       for (index_t panel = 0; panel < p.panels(); ++panel) {
         if (!p.is_live(out, panel, u)) continue;
-        const T* const weights = piece + u * p.weight_plane() + panel * depth * width;
+        const T* const weights = weight_block + u * p.weight_plane() + panel * depth * width;
         bool started = adds;
         for (index_t run = 0; run < p.in.runs;) {
           const interval live = has_gaps ? next_live(in, run, u) : interval{0, depth};
@@ -214,7 +219,7 @@ class convolution {
         }
       }
     }
-    run_waiting(displaced(piece, piece_size));
+    run_waiting(displaced(weight_block, weight_block_size));
   }
 
   /// The depths of the live runs from `run` on that have no gap between them. Moves `run` past those.
@@ -222,7 +227,7 @@ class convolution {
     const std::array<int, 3> at = p.shape.point_at(u);
     const index_t first = run++;
     if (!p.in.is_live(in, first, at)) return {};
-    if (in.channels < p.in.chunk) return {first * p.in.run, first * p.in.run + in.channels};
+    if (in.channels < p.in.channel_block) return {first * p.in.run, first * p.in.run + in.channels};
     while (run < p.in.runs && p.in.is_live(in, run, at)) ++run;
     return {first * p.in.run, run * p.in.run};
   }

@@ -1,18 +1,17 @@
 // Cutting a layer into parts and blocks for one shape of tile: a cost model, and a search.
 //
-// Costs are in the slots of the direct form's model, so the two can be compared.
+// Costs are in the cost of the direct form's model, so the two can be compared.
 #pragma once
 
 #include <kiln/convolution/winograd/plan.hpp>
 #include <kiln/convolution/winograd/shapes.hpp>
 
 namespace kiln::detail::inline KILN_DETAIL_TARGET::winograd {
-
 inline constexpr index_t thread_scratch_bytes = (index_t{2} << 20) - 4096;
 inline constexpr index_t shared_scratch_bytes = index_t{8} << 20;
 
 struct request {
-  deconv_problem problem;
+  conv_problem problem;
   machine target;
   job purpose;
   bool accumulates = false;
@@ -24,10 +23,10 @@ class planner {
   constexpr planner(const request& r, const tile_shape& shape)
       : request_(r),
         bytes_(r.problem.element_bytes),
-        cache_(real(r.target.level2_bytes() / bytes_)),
+        cache_(real(r.target.level2_bytes / bytes_)),
         points_(shape.points()),
-        transform_(transform_slots(shape)) {
-    const deconv_geometry& g = r.problem.geometry;
+        transform_(transform_cost(shape)) {
+    const conv_geometry& g = r.problem.geometry;
     trial_.shape = shape;
     trial_.groups = g.groups;
     trial_.line = 64 / bytes_;
@@ -49,10 +48,10 @@ class planner {
  private:
   struct costed_side {
     side cut;
-    double slots = 0;      ///< To transform one tile of one part.
-    double live = 1;       ///< The share of its runs that are not idle.
-    double cells = 0;      ///< The elements of the tensor in one tile of one part.
-    double far_slots = 0;  ///< To wait for one of them, if the tensor is larger than the cache.
+    double cost = 0;      ///< To transform one tile of one part.
+    double live = 1;      ///< The share of its runs that are not idle.
+    double cells = 0;     ///< The elements of the tensor in one tile of one part.
+    double far_cost = 0;  ///< To wait for one of them, if the tensor is larger than the cache.
   };
 
   struct side_list {
@@ -71,54 +70,55 @@ class planner {
     }
   }
 
-  /// The ways to cut a side, larger parts first. The last holds one strip and one vector, which always fits.
+  /// The ways to cut a side, larger parts first. The last holds one component and one vector, which always fits.
   [[nodiscard]] constexpr side_list cuts_of(side s, bool output) const {
     const index_t lanes = request_.target.lanes(bytes_);
     side_list result;
     index_t previous = 0;
     for (int split = 0; split <= 3; split += split == 0 ? 2 : 1) {
-      for (int i = 0; i < 3; ++i) s.axes[i].held = i < split ? 1 : s.axes[i].strips;
-      const index_t strips = s.held_strips();
-      if (strips == previous || (strips > 1 && strips * lanes > longest_row)) continue;
-      previous = strips;
+      for (int i = 0; i < 3; ++i) s.axes[i].held = i < split ? 1 : s.axes[i].components;
+      const index_t components = s.held_components();
+      if (components == previous || (components > 1 && components * lanes > longest_row)) continue;
+      previous = components;
 
       // A folded run may overhang into the next position, whose old value must survive if it is added to.
       const index_t run = s.axes[2].held * s.channels;
       if (s.axes[2].held > 1 && s.channels % lanes != 0 && s.channels < 8 * lanes &&
-          strips * s.channels <= longest_row &&
+          components * s.channels <= longest_row &&
           !(output && request_.accumulates && run % request_.target.lanes_for(run, bytes_) != 0)) {
         result.entries[result.count++] = make_side(s, s.channels, true, output);
       }
-      const index_t widest = min(s.channels, max((output ? 64 * lanes : longest_row) / strips / lanes, 1) * lanes);
+      const index_t widest = min(s.channels, max((output ? 64 * lanes : longest_row) / components / lanes, 1) * lanes);
       index_t last = 0;
       // Strips are split to go beyond what whole ones allow, so few of those cuts are of use.
       const index_t narrowest = result.count > 1 ? 2 * lanes : widest;
       for (index_t count = ceil_div(s.channels, min(widest, narrowest)), n = 0; last == 0 || last > lanes; ++n) {
         const index_t even = min(round_up(ceil_div(s.channels, count), lanes), s.channels);
-        const index_t chunk = n >= 6 ? min(lanes, s.channels) : even;
-        if (chunk != last) result.entries[result.count++] = make_side(s, chunk, false, output);
-        last = chunk;
+        const index_t channel_block = n >= 6 ? min(lanes, s.channels) : even;
+        if (channel_block != last) result.entries[result.count++] = make_side(s, channel_block, false, output);
+        last = channel_block;
         count *= 2;
       }
     }
     return result;
   }
 
-  [[nodiscard]] constexpr costed_side make_side(side s, index_t chunk, bool folded, bool output) const {
+  [[nodiscard]] constexpr costed_side make_side(side s, index_t channel_block, bool folded, bool output) const {
     const strides& tensor = output ? request_.problem.dst : request_.problem.src;
     const side_axis& last = s.axes[2];
-    s.chunk = chunk;
+    s.channel_block = channel_block;
     s.folded = folded;
-    s.run = folded ? last.held * chunk : chunk;
-    s.runs = s.held_strips() / (folded ? last.held : 1);
+    s.run = folded ? last.held * channel_block : channel_block;
+    s.runs = s.held_components() / (folded ? last.held : 1);
     s.lanes = request_.target.lanes_for(s.run, bytes_);
     s.run_vectors = ceil_div(s.run, s.lanes);
-    s.parts = ceil_div(s.channels, chunk);
+    s.parts = ceil_div(s.channels, channel_block);
     double live = 1;
     for (int i = 0; i < 3; ++i) {
       const side_axis& a = s.axes[i];
-      s.parts *= a.strips / a.held;
-      if (!folded || i < 2) live *= 1 - real(a.strips - a.long_strips) / real(a.strips * trial_.shape.points(i));
+      s.parts *= a.components / a.held;
+      if (!folded || i < 2)
+        live *= 1 - real(a.components - a.long_components) / real(a.components * trial_.shape.points(i));
     }
 
     const bool adjacent = tensor.block > 1 || tensor.channel == 1 || s.channels * trial_.groups == 1;
@@ -127,11 +127,11 @@ class planner {
                  !(output ? request_.problem.converts_dst : request_.problem.converts_src);
 
     // A stage stays in the first cache. It takes long runs of whichever the tensor keeps together.
-    s.stage_channels = folded ? chunk : min(chunk, adjacent ? 4 * trial_.line : trial_.line);
-    const index_t pixel = folded ? chunk : round_up(s.stage_channels, s.lanes);
+    s.stage_channels = folded ? channel_block : min(channel_block, adjacent ? 4 * trial_.line : trial_.line);
+    const index_t pixel = folded ? channel_block : round_up(s.stage_channels, s.lanes);
     const index_t height = s.axes[1].stage_cells(s.axes[1].window);
     const index_t rows = s.axes[0].stage_cells(s.axes[0].window) * height;
-    const index_t step = trial_.shape.tile[2] * last.stage_pace();
+    const index_t step = trial_.shape.tile[2] * last.stage_stride();
     const index_t most = max(stage_bytes / bytes_ / (rows * pixel * step), 1);
     s.stage_tiles = ceil_div(trial_.tiles[2], ceil_div(trial_.tiles[2], most));
     const index_t cells = last.stage_cells((s.stage_tiles - 1) * trial_.shape.tile[2] + last.window);
@@ -139,18 +139,19 @@ class planner {
     s.stage = {.sample = rows * row, .channel = 1, .spatial = {height * row, row, pixel}};
 
     const double vectors = real(s.runs * s.run_vectors);
-    const bool thinned = last.pace > last.stage_pace();
-    const double pixel_vectors = real(ceil_div(chunk, s.lanes));
+    const bool thinned = last.stride > last.stage_stride();
+    const double pixel_vectors = real(ceil_div(channel_block, s.lanes));
     const double per_cell = adjacent  ? 3 * pixel_vectors
-                            : thinned ? 2 * real(chunk)
-                                      : 6 * (chunk <= 6 ? real(chunk) / s.lanes : pixel_vectors);
-    const double per_row = real(cells) * per_cell + 30 * real(ceil_div(chunk, adjacent ? s.stage_channels : s.lanes));
+                            : thinned ? 2 * real(channel_block)
+                                      : 6 * (channel_block <= 6 ? real(channel_block) / s.lanes : pixel_vectors);
+    const double per_row =
+        real(cells) * per_cell + 30 * real(ceil_div(channel_block, adjacent ? s.stage_channels : s.lanes));
     const double staging = (real(rows) * per_row + 100) / real(s.stage_tiles);
     point whole_tensor = output ? request_.problem.geometry.dst_extent() : request_.problem.geometry.src_extent();
     whole_tensor.n = tiles_ / trial_.sample_tiles();
     const double size = real(saturating_volume(whole_tensor));
-    return {s, vectors * transform_ + staging * (s.in_place ? border_share(s) : 1), live, real(rows * step * chunk),
-            size > cache_ ? 2 * streamed_byte_slots(size) * bytes_ : 0};
+    return {s, vectors * transform_ + staging * (s.in_place ? border_share(s) : 1), live,
+            real(rows * step * channel_block), size > cache_ ? 2 * streamed_byte_cost(size) * bytes_ : 0};
   }
 
   /// Roughly the share of the tiles that overhang the tensor.
@@ -162,10 +163,10 @@ class planner {
     return 1 - inside;
   }
 
-  /// Chooses the register tile for `count` rows, and gives the slots of one row of all panels for one step of the sum.
+  /// Chooses the register tile for `count` rows, and gives the cost of one row of all panels for one step of the sum.
   constexpr double choose_registers(index_t count) {
     const index_t vectors = trial_.out.runs * trial_.out.run_vectors;
-    const int registers = request_.target.registers - (request_.target.fused ? 1 : 2);
+    const int registers = request_.target.tile_registers();
     double least = 1e300;
     for (int columns = 1; columns <= min(vectors, 4); ++columns) {
       const index_t most = min(registers / columns - 1, 12);
@@ -175,11 +176,11 @@ class planner {
       const double loads = height + columns;
       const double step = larger(larger(height * columns, 1.1 * loads), 8) + 0.1 * loads + 0.3;
       const bool straddles = trial_.out.has_idle_runs() && trial_.out.run_vectors % columns != 0;
-      const double slots = real(ceil_div(vectors, columns)) * step / height * (straddles ? 1.1 : 1);
-      if (slots >= least) continue;
-      least = slots;
-      trial_.rows = static_cast<int>(rows);
-      trial_.columns = columns;
+      const double cost = real(ceil_div(vectors, columns)) * step / height * (straddles ? 1.1 : 1);
+      if (cost >= least) continue;
+      least = cost;
+      trial_.mr = static_cast<int>(rows);
+      trial_.nr = columns;
     }
     return least;
   }
@@ -197,7 +198,7 @@ class planner {
     const index_t slices = trial_.groups * out.cut.parts;
     const double products =
         real(tiles_ * points_ * slices * in.cut.parts) * real(trial_.depth() * out.cut.runs * out.cut.run_vectors);
-    const double estimate = products * in.live * out.live * 1.3 + real(tiles_ * slices) * (in.slots + out.slots);
+    const double estimate = products * in.live * out.live * 1.3 + real(tiles_ * slices) * (in.cost + out.cost);
     const index_t enough = max(tiles_ / ceil_div(tasks_for(estimate), slices), 1);
     index_t previous = 0;
     for (const index_t size : {12, 24, 48, 96}) {
@@ -209,13 +210,13 @@ class planner {
   }
 
   /// How many tasks a pass needs, so that many cores can share it.
-  [[nodiscard]] static constexpr index_t tasks_for(double slots) {
-    const double share = slots / (2 * large_pass_slots);
+  [[nodiscard]] static constexpr index_t tasks_for(double cost) {
+    const double share = cost / (2 * large_pass_cost);
     return share >= 1 ? least_tasks : share < 0.1 ? 1 : static_cast<index_t>(share * share * real(least_tasks)) + 1;
   }
 
-  /// The slots to transform the weights of one piece, or to transform their gradient back.
-  [[nodiscard]] constexpr double piece_slots() const {
+  /// The cost to transform the weights of one weight block, or to transform their gradient back.
+  [[nodiscard]] constexpr double weight_block_cost() const {
     const double vectors = real(trial_.depth() * trial_.out.runs * trial_.out.run_vectors);
     const double taps = trial_.shape.taps[0] * trial_.shape.taps[1] * trial_.shape.taps[2];
     const double gathering = transposes_kernels(trial_, kernel_size_) ? 6 : 4 * trial_.out.lanes;
@@ -227,12 +228,12 @@ class planner {
     return passing > 1.25 * cache_ ? 1 : larger(passing / cache_ * 4 / 3 - 2.0 / 3, 0);
   }
 
-  /// The slots to move a block of a side to or from its tensor, beyond those of its transform. A tensor that the cache
+  /// The cost to move a block of a side to or from its tensor, beyond those of its transform. A tensor that the cache
   /// cannot hold is fetched during the products, if the block can then stay until it is used.
   constexpr double choose_fetching(side& s, const costed_side& costed, double passing) const {
     const double cells = costed.cells * real(trial_.block);
-    s.fetched = costed.far_slots > 0 && cells < cache_ / 2;
-    return cells * costed.far_slots * (s.fetched ? 0.25 + 0.25 * misses(passing + cells) : 1);
+    s.fetched = costed.far_cost > 0 && cells < cache_ / 2;
+    return cells * costed.far_cost * (s.fetched ? 0.25 + 0.25 * misses(passing + cells) : 1);
   }
 
   constexpr bool try_block(const costed_side& in, const costed_side& out, index_t block) {
@@ -240,103 +241,106 @@ class planner {
     const double row = choose_registers(block);
     const index_t inputs = points_ * trial_.in_plane();
     const index_t outputs = points_ * trial_.out_plane();
-    const index_t piece = trial_.piece_size();
+    const index_t weight_block = trial_.weight_block_size();
     const index_t own = inputs + outputs + trial_.stage_size() + out.cut.run;
     if (own * bytes_ > thread_scratch_bytes) return false;
 
     const double blocks = real(ceil_div(tiles_, block));
     const double slices = real(trial_.groups * out.cut.parts);
     const double parts = real(in.cut.parts);
-    const double pieces = slices * parts;
+    const double weight_blocks = slices * parts;
     const double tiles = real(tiles_);
     const double live = in.live * out.live;
-    const double packed = pieces * real(piece);
+    const double packed = weight_blocks * real(weight_block);
     const double sweeps = real(ceil_div(trial_.depth(), longest_sum)) * (in.live < 1 ? 1.3 : 1);
     const double products =
-        real(points_) * pieces * live *
+        real(points_) * weight_blocks * live *
         (tiles * row * (real(trial_.depth()) + 2 * sweeps) + blocks * real(trial_.panels()) * 50 * sweeps);
 
-    const double passing = real(inputs + outputs + piece);
-    const double spilled = misses(passing) * real(bytes_) * far_byte_slots;
+    const double passing = real(inputs + outputs + weight_block);
+    const double spilled = misses(passing) * real(bytes_) * far_byte_cost;
     const double read =
-        tiles * in.slots + blocks * (choose_fetching(trial_.in, in, passing) + 2 * spilled * real(inputs));
-    const double write = tiles * out.slots + blocks * (choose_fetching(trial_.out, out, passing) + 300);
-    const double common = products + slices * write + blocks * pieces * spilled * real(inputs + 2 * outputs);
+        tiles * in.cost + blocks * (choose_fetching(trial_.in, in, passing) + 2 * spilled * real(inputs));
+    const double write = tiles * out.cost + blocks * (choose_fetching(trial_.out, out, passing) + 300);
+    const double common = products + slices * write + blocks * weight_blocks * spilled * real(inputs + 2 * outputs);
     const bool shares_fit = packed * real(bytes_) <= real(shared_scratch_bytes + request_.packed_bytes);
-    const bool piece_fits = (own + piece) * bytes_ <= thread_scratch_bytes;
+    const bool weight_block_fits = (own + weight_block) * bytes_ <= thread_scratch_bytes;
 
-    for (const bool weights_stay : {false, true}) {
-      trial_.weights_stay = weights_stay;
+    for (const bool weight_stationary : {false, true}) {
+      trial_.weight_stationary = weight_stationary;
       trial_.packs_in_task = false;
-      const bool holds_inputs = parts == 1 && (!weights_stay || blocks == 1);
-      const double slots = common + read * (holds_inputs ? real(trial_.groups) : pieces);
-      const double cold = misses(real(inputs + outputs) + (weights_stay ? parts * real(piece) : packed));
-      const double first = packed > cache_ ? streamed_byte_slots(packed) : 0;
-      const double again = (blocks - 1) * cold * (weights_stay ? streamed_byte_slots(0) : first);
+      const bool holds_inputs = parts == 1 && (!weight_stationary || blocks == 1);
+      const double cost = common + read * (holds_inputs ? real(trial_.groups) : weight_blocks);
+      const double cold = misses(real(inputs + outputs) + (weight_stationary ? parts * real(weight_block) : packed));
+      const double first = packed > cache_ ? streamed_byte_cost(packed) : 0;
+      const double again = (blocks - 1) * cold * (weight_stationary ? streamed_byte_cost(0) : first);
       const double streamed = (first + again) * packed * live * real(bytes_);
-      const double shared = slots + larger(streamed - 0.7 * products, 0) + 0.25 * streamed;
+      const double shared = cost + larger(streamed - 0.7 * products, 0) + 0.25 * streamed;
       trial_.prefetches_weights = streamed > 0;
       if (request_.purpose == job::packed) {
         offer(shared, blocks * slices);
         continue;
       }
-      if (shares_fit) offer(shared + pieces * piece_slots() + 1.5 * first * packed * real(bytes_), blocks * slices);
-      if (!weights_stay || !piece_fits) continue;
+      if (shares_fit)
+        offer(shared + weight_blocks * weight_block_cost() + 1.5 * first * packed * real(bytes_), blocks * slices);
+      if (!weight_stationary || !weight_block_fits) continue;
       trial_.packs_in_task = true;
       trial_.prefetches_weights = spilled > 0;
-      const double packs = pieces * (parts == 1 ? 1 : blocks);
-      offer(slots + packs * piece_slots() + (2 * packs + pieces * blocks) * spilled * real(piece) + 1e4,
+      const double packs = weight_blocks * (parts == 1 ? 1 : blocks);
+      offer(cost + packs * weight_block_cost() + (2 * packs + weight_blocks * blocks) * spilled * real(weight_block) +
+                1e4,
             blocks * slices);
     }
-    return request_.purpose == job::packed || shares_fit || piece_fits;
+    return request_.purpose == job::packed || shares_fit || weight_block_fits;
   }
 
   constexpr bool try_gradient(const costed_side& in, const costed_side& out, index_t most) {
     const double row = choose_registers(trial_.depth());
     const index_t sums = points_ * trial_.gradient_plane();
-    const index_t pieces = trial_.pieces();
-    const index_t most_shares =
+    const index_t weight_blocks = trial_.weight_blocks();
+    const index_t most_partitions =
         min(1 + (shared_scratch_bytes + weights_ * bytes_) / (round_up(weights_, trial_.line) * bytes_), tiles_);
     const double tiles = real(tiles_);
-    const double products = real(points_ * pieces * trial_.depth()) * out.live * row;
-    const index_t tasks = tasks_for(1.5 * tiles * (products + real(pieces) * (in.slots + out.slots)));
-    trial_.shares = min(ceil_div(tasks, pieces), most_shares);
-    const double shares = real(trial_.shares);
+    const double products = real(points_ * weight_blocks * trial_.depth()) * out.live * row;
+    const index_t tasks = tasks_for(1.5 * tiles * (products + real(weight_blocks) * (in.cost + out.cost)));
+    trial_.partitions = min(ceil_div(tasks, weight_blocks), most_partitions);
+    const double partitions = real(trial_.partitions);
 
     bool fits = false;
-    const index_t share = ceil_div(tiles_, trial_.shares);
+    const index_t share = ceil_div(tiles_, trial_.partitions);
     for (const index_t size : {32, 64, 128}) {
       trial_.block = ceil_div(share, ceil_div(share, min(size, most)));
       const index_t blocked = points_ * (trial_.in_plane() + trial_.out_plane());
       if ((blocked + sums + trial_.stage_size()) * bytes_ > thread_scratch_bytes) break;
       fits = true;
-      const double blocks = real(ceil_div(share, trial_.block)) * shares;
+      const double blocks = real(ceil_div(share, trial_.block)) * partitions;
       const double passing = real(blocked + sums);
       const double moving = choose_fetching(trial_.in, in, passing) + choose_fetching(trial_.out, out, passing);
-      const double per_piece = tiles * (in.slots + out.slots) + shares * (piece_slots() + 500) +
-                               blocks * (moving + misses(passing) * 2 * passing * real(bytes_) * far_byte_slots);
-      const double merging = (shares - 1) * real(weights_ * bytes_) * 0.3;
-      offer(products * (tiles + 5 * blocks) + real(pieces) * per_piece + merging, real(pieces) * shares);
+      const double per_weight_block = tiles * (in.cost + out.cost) + partitions * (weight_block_cost() + 500) +
+                                      blocks * (moving + misses(passing) * 2 * passing * real(bytes_) * far_byte_cost);
+      const double merging = (partitions - 1) * real(weights_ * bytes_) * 0.3;
+      offer(products * (tiles + 5 * blocks) + real(weight_blocks) * per_weight_block + merging,
+            real(weight_blocks) * partitions);
       if (size >= share) break;
     }
     return fits;
   }
 
-  constexpr void offer(double slots, double tasks) {
-    const double wanted = real(tasks_for(slots));
-    const double cost = tasks < wanted ? slots * (3 - 1.5 * tasks / wanted) : slots;
-    if (cost >= best_.cost) return;
+  constexpr void offer(double cost, double tasks) {
+    const double wanted = real(tasks_for(cost));
+    const double score = tasks < wanted ? cost * (3 - 1.5 * tasks / wanted) : cost;
+    if (score >= best_.score) return;
     best_ = trial_;
-    best_.cost = cost;
-    best_.slots_per_sample = slots * real(trial_.sample_tiles()) / real(tiles_);
+    best_.score = score;
+    best_.cost_per_sample = cost * real(trial_.sample_tiles()) / real(tiles_);
   }
 
   /// Weights that are too many for the third cache come from memory.
-  [[nodiscard]] constexpr double streamed_byte_slots(double elements) const {
+  [[nodiscard]] constexpr double streamed_byte_cost(double elements) const {
     return elements > 32 * cache_ ? 0.45 : 0.15;
   }
 
-  static constexpr double far_byte_slots = 0.04;
+  static constexpr double far_byte_cost = 0.04;
   static constexpr index_t longest_row = 4096;
   static constexpr index_t stage_bytes = 20 * 1024;
 

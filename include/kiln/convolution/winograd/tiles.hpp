@@ -10,7 +10,6 @@
 #include <kiln/tensor/copy_box.hpp>
 
 namespace kiln::detail::inline KILN_DETAIL_TARGET::winograd {
-
 template <class Layer, bool Output>
 class tile_walk {
   static constexpr const plan& p = Layer::plan;
@@ -97,12 +96,12 @@ class tile_walk {
     for (int i = 2; i >= 0; --i) {
       const side_axis& a = s.axes[i];
 
-      const index_t spare = a.size - g.first.x[i] - (a.window - 1) * a.pace - a.held;
+      const index_t spare = a.size - g.first.x[i] - (a.window - 1) * a.stride - a.held;
       if (i == 2) room = spare;
       g.in_place = g.in_place && spare >= 0 && (i == 2 || g.first.x[i] >= 0);
     }
 
-    constexpr index_t step = shape.tile[2] * s.axes[2].pace;
+    constexpr index_t step = shape.tile[2] * s.axes[2].stride;
     if (g.in_place && g.first.x[2] < 0) {
       g.tiles = min(g.tiles, ceil_div(-g.first.x[2], step));
       g.in_place = false;
@@ -163,10 +162,10 @@ class tile_walk {
   /// The length of a run of so many channels.
   KILN_DETAIL_INLINE static index_t values(index_t channels) { return s.folded ? s.run : channels; }
 
-  /// From one position of a strip to the next.
+  /// From one position of a component to the next.
   template <bool Staged, int Axis>
-  static constexpr index_t position_step = Staged ? staged.spatial[Axis] * s.axes[Axis].stage_pace()
-                                                  : tensor.spatial[Axis] * s.axes[Axis].pace;
+  static constexpr index_t position_step = Staged ? staged.spatial[Axis] * s.axes[Axis].stage_stride()
+                                                  : tensor.spatial[Axis] * s.axes[Axis].stride;
 
   template <bool Staged>
   KILN_DETAIL_INLINE static index_t cell_at(int d, int h, int w) {
@@ -179,8 +178,8 @@ class tile_walk {
     return ((d * height + h) * width + w) * plane;
   }
 
-  /// Calls `body(its first cell, its place in the rows, its place in its run)` for every vector of some tiles. One that
-  /// overhangs its run comes before those that it would spoil.
+  /// Calls `body(its first cell, its place in the rows, its place in its run)` for every vector of some tiles. One
+  /// that overhangs its run comes before those that it would spoil.
   template <bool Staged, class F>
   KILN_DETAIL_INLINE static void for_each_vector(index_t tiles, index_t length, F body) {
     constexpr strides layout = Staged ? staged : tensor;
@@ -189,9 +188,9 @@ class tile_walk {
     for (index_t tile = 0; tile < tiles; ++tile) {
       KILN_DETAIL_ROLLED
       for (index_t run = 0; run < s.runs; ++run) {
-        const std::array<index_t, 3> strip = s.first_strip_of(run);
-        const index_t cell = tile * shape.tile[2] * position_step<Staged, 2> + strip[0] * layout.spatial[0] +
-                             strip[1] * layout.spatial[1] + strip[2] * layout.spatial[2];
+        const std::array<index_t, 3> component = s.first_component_of(run);
+        const index_t cell = tile * shape.tile[2] * position_step<Staged, 2> + component[0] * layout.spatial[0] +
+                             component[1] * layout.spatial[1] + component[2] * layout.spatial[2];
         KILN_DETAIL_ROLLED
         for (index_t i = 0; i <= last; i += s.lanes) {
           const index_t at = overhangs ? last - i : i;

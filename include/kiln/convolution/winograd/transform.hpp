@@ -8,7 +8,6 @@
 #include <utility>
 
 namespace kiln::detail::inline KILN_DETAIL_TARGET::winograd {
-
 /// What a transform maps. backward_weights runs those of the outputs and the weights the other way.
 enum class flow { from_inputs, from_weights, to_outputs, from_outputs, to_weights };
 

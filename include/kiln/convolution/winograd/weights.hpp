@@ -1,4 +1,5 @@
-// Transforming weights to a piece, at run time or at compile time, and the gradient of a piece back to weights.
+// Transforming weights to a weight block, at run time or at compile time, and the gradient of a weight block back to
+// weights.
 #pragma once
 
 #include <array>
@@ -10,7 +11,6 @@
 #include <type_traits>
 
 namespace kiln::detail::inline KILN_DETAIL_TARGET::winograd {
-
 template <class Layer, class Weights>
 class weight_transform {
   static constexpr const plan& p = Layer::plan;
@@ -23,20 +23,21 @@ class weight_transform {
   using V = vec<T, lanes>;
 
  public:
-  /// Fills the rows of a piece that belong to `channels` of its input part. Those with channel 0 also fill its gaps.
+  /// Fills the rows of a weight block that belong to `channels` of its input part. Those with channel 0 also fill its
+  /// gaps.
   KILN_DETAIL_NOINLINE static constexpr void pack(const W* weights, const part& in, const part& out, interval channels,
-                                                  T* piece) {
-    if (channels.begin == 0) zero_gaps(piece);
+                                                  T* weight_block) {
+    if (channels.begin == 0) zero_gaps(weight_block);
     if constexpr (transposes) {
-      if (!std::is_constant_evaluated()) return pack_transposed(weights, in, out, channels, piece);
+      if (!std::is_constant_evaluated()) return pack_transposed(weights, in, out, channels, weight_block);
     }
-    for_each_vector(in, out, [&](index_t strip, index_t vector, const tap_offsets& taps) {
+    for_each_vector(in, out, [&](index_t component, index_t vector, const tap_offsets& taps) {
       for (index_t c = channels.begin; c < channels.end; ++c) {
         T gathered[window * lanes] = {};
         for (int i = 0; c < in.channels && i < window * lanes; ++i) {
           if (taps[i] != absent) gathered[i] = static_cast<T>(weights[taps[i] + row_of(in, c)]);
         }
-        T* const to = piece + packed_place(strip, c, vector);
+        T* const to = weight_block + packed_place(component, c, vector);
         if (std::is_constant_evaluated()) {
           transform_lanes(gathered, to);
         } else {
@@ -46,15 +47,15 @@ class weight_transform {
     });
   }
 
-  /// Writes the weights' gradient from that of a piece, or adds to it if `adds` is set.
+  /// Writes the weights' gradient from that of a weight block, or adds to it if `adds` is set.
   KILN_DETAIL_NOINLINE static void deposit(const T* sums, const part& in, const part& out, T* weights, bool adds) {
     if constexpr (transposes) {
       deposit_transposed(sums, in, out, weights, adds);
     } else {
-      for_each_vector(in, out, [&](index_t strip, index_t vector, const tap_offsets& taps) {
+      for_each_vector(in, out, [&](index_t component, index_t vector, const tap_offsets& taps) {
         for (index_t c = 0; c < in.channels; ++c) {
           T gathered[window * lanes];
-          restore_vector(sums + sum_place(strip, c, vector), in_order.data(), gathered);
+          restore_vector(sums + sum_place(component, c, vector), in_order.data(), gathered);
           for (int i = 0; i < window * lanes; ++i) {
             if (taps[i] == absent) continue;
             T& weight = weights[taps[i] + row_of(in, c)];
@@ -69,7 +70,7 @@ class weight_transform {
   static constexpr int points = shape.points();
   static constexpr int window = shape.taps[0] * shape.taps[1] * shape.taps[2];
   static constexpr index_t kernel_size = axes[0].kernel * axes[1].kernel * axes[2].kernel;
-  static constexpr index_t strips = p.in.held_strips();
+  static constexpr index_t components = p.in.held_components();
   static constexpr index_t vectors = p.out.runs * p.out.run_vectors;
   static constexpr index_t depth = p.depth();
   static constexpr index_t width = p.panel_width();
@@ -95,11 +96,11 @@ class weight_transform {
   KILN_DETAIL_INLINE static constexpr int point_at(int d, int h, int w) {
     return (d * shape.points(1) + h) * shape.points(2) + w;
   }
-  KILN_DETAIL_INLINE static constexpr index_t packed_place(index_t strip, index_t channel, index_t vector) {
-    return (vector / p.columns * depth + strip * p.in.chunk + channel) * width + vector % p.columns * lanes;
+  KILN_DETAIL_INLINE static constexpr index_t packed_place(index_t component, index_t channel, index_t vector) {
+    return (vector / p.nr * depth + component * p.in.channel_block + channel) * width + vector % p.nr * lanes;
   }
-  KILN_DETAIL_INLINE static constexpr index_t sum_place(index_t strip, index_t channel, index_t vector) {
-    return (strip * p.in.chunk + channel) * sum_pitch + vector * lanes;
+  KILN_DETAIL_INLINE static constexpr index_t sum_place(index_t component, index_t channel, index_t vector) {
+    return (component * p.in.channel_block + channel) * sum_pitch + vector * lanes;
   }
 
   /// Where the weights of channel `c` of a part start.
@@ -107,21 +108,21 @@ class weight_transform {
     return in.group * map.group + (in.channel + c) * map.within.sample;
   }
 
-  /// The offset in its row of the weight that joins two strips at a tap of the window.
-  static constexpr index_t locate(const std::array<index_t, 3>& in_strip, const std::array<index_t, 3>& out_strip,
-                                  index_t channel, int tap) {
+  /// The offset in its row of the weight that joins two components at a tap of the window.
+  static constexpr index_t locate(const std::array<index_t, 3>& in_component,
+                                  const std::array<index_t, 3>& out_component, index_t channel, int tap) {
     point at{0, channel, {}};
     for (int i = 2; i >= 0; tap /= shape.taps[i--]) {
-      at.x[i] = kernel_index(axes[i], in_strip[i], out_strip[i], tap % shape.taps[i]);
+      at.x[i] = kernel_index(axes[i], in_component[i], out_component[i], tap % shape.taps[i]);
       if (at.x[i] < 0) return absent;
     }
     return offset_of(map.within, at);
   }
 
-  static constexpr void zero_gaps(T* piece) {
-    constexpr index_t spare = (p.panels() * p.columns - vectors) * lanes;
+  static constexpr void zero_gaps(T* weight_block) {
+    constexpr index_t spare = (p.panels() * p.nr - vectors) * lanes;
     constexpr index_t used = p.panels() * depth * width;
-    for (T* at = piece; at != piece + points * plane; at += plane) {
+    for (T* at = weight_block; at != weight_block + points * plane; at += plane) {
       for (index_t i = used; i < plane; ++i) at[i] = 0;
       for (index_t end = used; spare > 0 && end > used - depth * width; end -= width) {
         for (index_t i = end - spare; i < end; ++i) at[i] = 0;
@@ -168,25 +169,25 @@ class weight_transform {
 
   using tap_offsets = std::array<index_t, window * lanes>;
 
-  /// Calls `body(input strip, vector of a row, the offsets of its lanes' weights by tap)`.
+  /// Calls `body(input component, vector of a row, the offsets of its lanes' weights by tap)`.
   template <class F>
   KILN_DETAIL_INLINE static constexpr void for_each_vector(const part& in, const part& out, F body) {
-    for (index_t index = 0; index < strips * vectors; ++index) {
+    for (index_t index = 0; index < components * vectors; ++index) {
       const index_t vector = index % vectors;
-      std::array<index_t, 3> in_strip = p.in.strip_at(index / vectors);
-      std::array<index_t, 3> first = p.out.first_strip_of(vector / p.out.run_vectors);
+      std::array<index_t, 3> in_component = p.in.component_at(index / vectors);
+      std::array<index_t, 3> first = p.out.first_component_of(vector / p.out.run_vectors);
       for (int i = 0; i < 3; ++i) {
-        in_strip[i] += in.strip[i];
-        first[i] += out.strip[i];
+        in_component[i] += in.component[i];
+        first[i] += out.component[i];
       }
       tap_offsets taps{};
       for (int lane = 0; lane < lanes; ++lane) {
         const index_t column = vector % p.out.run_vectors * lanes + lane;
-        const index_t channel = column % p.out.chunk;
-        const std::array<index_t, 3> out_strip{first[0], first[1], first[2] + column / p.out.chunk};
+        const index_t channel = column % p.out.channel_block;
+        const std::array<index_t, 3> out_component{first[0], first[1], first[2] + column / p.out.channel_block};
         const bool real = column < p.out.run && channel < out.channels;
         for (int tap = 0; tap < window; ++tap)
-          taps[tap * lanes + lane] = real ? locate(in_strip, out_strip, out.channel + channel, tap) : absent;
+          taps[tap * lanes + lane] = real ? locate(in_component, out_component, out.channel + channel, tap) : absent;
       }
       body(index / vectors, vector, taps);
     }
@@ -202,19 +203,20 @@ class weight_transform {
     return transposes_kernels(p, kernel_size) && map.within.block == 1 && lowest == 0 && highest == kernel_size - 1;
   }();
 
-  /// By input strip and output run. A tap that the kernel lacks is at a spare vector after it.
+  /// By input component and output run. A tap that the kernel lacks is at a spare vector after it.
   static constexpr auto kernel_places() {
-    std::array<tap_places, strips * p.out.runs> result{};
-    for (index_t i = 0; i < strips * p.out.runs; ++i) {
+    std::array<tap_places, components * p.out.runs> result{};
+    for (index_t i = 0; i < components * p.out.runs; ++i) {
       for (int tap = 0; tap < window; ++tap) {
-        const index_t at = locate(p.in.strip_at(i / p.out.runs), p.out.strip_at(i % p.out.runs), 0, tap);
+        const index_t at = locate(p.in.component_at(i / p.out.runs), p.out.component_at(i % p.out.runs), 0, tap);
         result[i][tap] = static_cast<std::uint8_t>(at == absent ? kernel_size : at);
       }
     }
     return result;
   }
 
-  /// Calls `body(input strip, vector of a row, tap places)` for all that come from vector `v` of the output channels.
+  /// Calls `body(input component, vector of a row, tap places)` for all that come from vector `v` of the output
+  /// channels.
   template <class F>
   KILN_DETAIL_INLINE static void for_each_pair(index_t v, F body) {
     static constexpr auto places = kernel_places();
@@ -226,10 +228,12 @@ class weight_transform {
 
   /// How many lanes of vector `v` hold output channels.
   KILN_DETAIL_INLINE static index_t real_lanes(const part& out, index_t v) {
-    return p.out.chunk % lanes == 0 && p.out.channels % p.out.chunk == 0 ? lanes : min(out.channels - v * lanes, lanes);
+    return p.out.channel_block % lanes == 0 && p.out.channels % p.out.channel_block == 0
+               ? lanes
+               : min(out.channels - v * lanes, lanes);
   }
 
-  static void pack_transposed(const W* weights, const part& in, const part& out, interval channels, T* piece) {
+  static void pack_transposed(const W* weights, const part& in, const part& out, interval channels, T* weight_block) {
     constexpr index_t lane_stride = map.within.channel;
     alignas(V) T taps[(kernel_size + 1) * lanes] = {};
     for (index_t c = channels.begin; c < channels.end; ++c) {
@@ -240,8 +244,8 @@ class weight_transform {
           transpose_plane<V, lane_stride, lanes>(weights + row_of(in, c) + (out.channel + v * lanes) * lane_stride,
                                                  taps, count, kernel_size);
         }
-        for_each_pair(v, [&](index_t strip, index_t vector, const std::uint8_t* places) KILN_DETAIL_LAMBDA_INLINE {
-          transform_vector(taps, places, piece + packed_place(strip, c, vector));
+        for_each_pair(v, [&](index_t component, index_t vector, const std::uint8_t* places) KILN_DETAIL_LAMBDA_INLINE {
+          transform_vector(taps, places, weight_block + packed_place(component, c, vector));
         });
       }
     }
@@ -252,8 +256,8 @@ class weight_transform {
     alignas(V) T kernels[kernel_size * lanes];
     for (index_t c = 0; c < in.channels; ++c) {
       for (index_t v = 0; v * lanes < out.channels; ++v) {
-        for_each_pair(v, [&](index_t strip, index_t vector, const std::uint8_t* places) KILN_DETAIL_LAMBDA_INLINE {
-          restore_vector(sums + sum_place(strip, c, vector), places, taps);
+        for_each_pair(v, [&](index_t component, index_t vector, const std::uint8_t* places) KILN_DETAIL_LAMBDA_INLINE {
+          restore_vector(sums + sum_place(component, c, vector), places, taps);
         });
         T* const to = weights + row_of(in, c) + (out.channel + v * lanes) * kernel_size;
         transpose_plane<V, lanes, kernel_size>(taps, adds ? kernels : to, kernel_size, real_lanes(out, v));
