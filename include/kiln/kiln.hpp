@@ -4,6 +4,7 @@
 #include <kiln/core/push_macros.hpp>
 
 #include <kiln/batch_norm.hpp>
+#include <kiln/conv.hpp>
 #include <kiln/deconv.hpp>
 #include <kiln/elementwise.hpp>
 #include <kiln/integer.hpp>

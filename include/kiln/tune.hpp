@@ -39,7 +39,7 @@ inline std::string describe(const variant_summary& s, int axes) {
   if (*s.kernel != '\0') text.append(" ").append(s.kernel);
   text.append(", lanes hold ").append(s.lanes);
   if (s.fold > 1) text.append(", ").append(std::to_string(s.fold)).append(" phases at once");
-  text.append(", tile ").append(std::to_string(s.rows)).append("x").append(std::to_string(s.columns));
+  text.append(", tile ").append(std::to_string(s.mr)).append("x").append(std::to_string(s.nr));
   text.append(", tasks of ").append(std::to_string(s.task_positions));
   if (s.stages_src) text.append(", stages src");
   if (s.stages_dst) text.append(s.stages_src ? " and dst" : ", stages dst");
@@ -101,14 +101,27 @@ trial make_trial(int variant, Tensors& shared, Executor& executor) {
 
   const auto run = [own, &t = shared, &executor] {
     if constexpr (floating_element<typename Op::src::element>) {
-      check(Op::forward({t.src, own->packed, t.bias, t.dst, own->scratch}, executor));
+      check(Op::forward({.src = t.src, .weights = own->packed, .bias = t.bias, .dst = t.dst, .scratch = own->scratch},
+                        executor));
     } else if constexpr (floating_element<typename Op::dst::element>) {
-      check(Op::forward({t.src, own->packed, t.bias, t.dst, {{1.F, 3}, t.scales}, own->scratch}, executor));
+      check(Op::forward({.src = t.src,
+                         .weights = own->packed,
+                         .bias = t.bias,
+                         .dst = t.dst,
+                         .quantization = {{1.F, 3}, t.scales},
+                         .scratch = own->scratch},
+                        executor));
     } else {
-      check(Op::forward({t.src, own->packed, t.bias, t.dst, {{1.F, 3}, t.scales, {1.F, 3}}, own->scratch}, executor));
+      check(Op::forward({.src = t.src,
+                         .weights = own->packed,
+                         .bias = t.bias,
+                         .dst = t.dst,
+                         .quantization = {{1.F, 3}, t.scales, {1.F, 3}},
+                         .scratch = own->scratch},
+                        executor));
     }
   };
-  return {{variant, 0, describe(forward_choice<Op>::packed::summary, Op::src::axes)}, run};
+  return {{variant, 0, describe(front_access::of<Op>::choice::packed::plan.summary(), Op::src::axes)}, run};
 }
 
 inline double seconds_of_call(const trial& t, index_t calls) {

@@ -144,7 +144,7 @@ TEST_CASE("the output may be the other half of the input's buffer") {
       Concat::forward({.src = memory.view(), .weights = test::buffer<Concat::weights>(w).view(), .dst = high}).ok());
   const test::buffer<Concat::dst> copy;
   REQUIRE(kiln::reorder(high, copy.view()).ok());
-  const test::values wanted = test::reference_deconv(x, w, nullptr, Concat::config, 1);
+  const test::values wanted = test::reference_forward(x, w, nullptr, Concat::config, 1);
   test::require_no_fault(copy.fault(wanted, test::accuracy<float> * wanted.largest()));
   REQUIRE(memory.read().data == x.data);
 }

@@ -60,27 +60,21 @@ void print(std::ostream& out, const winograd::plan& p) {
 
 template <class Layout>
 void print_layer(std::ostream& out, const test::suite_layer& l, const char* layout, const machine& m) {
-  const auto problem_of = [](const conv_geometry& g) {
-    const auto strides = [](const point& p) { return Layout::strides({1, p.c, 3, p.x}); };
-    return with_unit_axes_first({g, strides(g.src_extent()), strides(g.dst_extent())});
-  };
-  const conv_problem forward = problem_of(l.shape);
-  const conv_problem adjoint = problem_of(adjoint_of(l.shape));
+  const conv_problem forward = test::problem_of<Layout>(l.shape);
+  const conv_problem adjoint = adjoint_of(forward);
   const auto line = [&](const char* label, const auto& plan) {
     out << "  " << label << " ";
     print(out, plan);
     out << "\n";
   };
   out << l.name << ", " << layout << "\n";
-  const ranked_tilings ranked = rank_tilings(forward, m);
-  for (int i = 0; i < ranked.count; ++i) line("packed", make_plan(forward, m, ranked, i));
-  if (allows_winograd(l.shape) && m.vector_bytes > 0 && l.shape.in_channels * l.shape.out_channels >= 32) {
-    const auto shapes = winograd::rank_shapes(forward, m, winograd::job::packed);
-    for (int i = 0; i < shapes.count; ++i)
-      line("packed", winograd::planner({forward, m, winograd::job::packed}, shapes.entries[i]).best());
-  }
-  line("data", make_plan(adjoint, m, rank_tilings(adjoint, m), 0));
-  line("weights", plan_gradient(adjoint, m));
+  const auto ranked = direct_algorithm::candidates({forward}, m);
+  for (int i = 0; i < ranked.count; ++i) line("packed", direct_algorithm::plan({forward}, m, ranked.entries[i].choice));
+  const auto shapes = winograd_algorithm::candidates({forward}, m);
+  for (int i = 0; allows_winograd(l.shape) && i < shapes.count; ++i)
+    line("packed", winograd_algorithm::plan({forward}, m, shapes.entries[i].choice));
+  line("data", direct_algorithm::plan({adjoint}, m, direct_algorithm::candidates({adjoint}, m).entries[0].choice));
+  line("weights", direct_weights_algorithm::candidates({forward, conv_job::gradient}, m).entries[0].choice);
 }
 
 }  // namespace

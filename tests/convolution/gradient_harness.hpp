@@ -52,14 +52,14 @@ class gradient_harness {
     require_that(scratch.margins_intact(), "backward_weights stays inside its scratch");
   }
 
-  buffer<typename Op::src> diff_src;
+  buffer<typename Op::diff_src> diff_src;
   buffer<typename Op::diff_weights> diff_weights;
   buffer<typename Op::bias> diff_bias;
 
  private:
   buffer<typename Op::src> src_;
   buffer<typename Op::weights> weights_;
-  buffer<typename Op::dst> diff_dst_;
+  buffer<typename Op::diff_dst> diff_dst_;
 };
 
 inline values doubled(values v) {

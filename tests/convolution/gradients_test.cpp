@@ -50,7 +50,7 @@ void check_adjoints() {
     const values x = test::random_values<double>(dims_of<typename Op::src>(seed + 1), seed);
     const values w = test::random_values<double>(dims_of<typename Op::weights>(), seed + 1);
     const values dy = test::random_values<double>(dims_of<typename Op::dst>(seed + 1), seed + 2);
-    test::deconv_harness<Op> forward(x, w, nullptr);
+    test::forward_harness<Op> forward(x, w, nullptr);
     test::gradient_harness<Op> backward(x, w, dy);
     forward.run();
     backward.run();

@@ -24,12 +24,46 @@ inline void require_that(bool holds, const char* what) {
   REQUIRE(holds);
 }
 
+/// `.alpha` or `.residual`, for code that serves operators with and without them.
+template <bool Taken, class View>
+auto given_if(View view) {
+  if constexpr (Taken) {
+    return view;
+  } else {
+    return kiln::detail::not_taken{};
+  }
+}
+
 template <class Op>
-class deconv_harness {
+constexpr bool has_alpha = Op::config.activation == kiln::prelu || Op::config.activation == kiln::snake;
+template <class Op>
+constexpr bool has_residual = Op::config.residual != kiln::residual::none;
+
+template <class Op>
+values alpha_of() {
+  return random_values<float>(dims_of<typename Op::bias>(), 77, 0.25, 0.5);
+}
+
+/// From the sums to the outputs, given what the operator adds. Returns the largest magnitude on the way.
+template <class Op>
+double finish(values& y, const values& added) {
+  constexpr bool after = Op::config.residual == kiln::residual::after_activation;
+  constexpr bool before = !after && (Op::config.accumulate || has_residual<Op>);
+  const values alpha = alpha_of<Op>();
+  for (std::size_t i = 0; before && i < y.data.size(); ++i) y.data[i] += added.data[i];
+  const double largest = y.largest();
+  for_each_index(y.dims, [&](const coordinates& at) {
+    y[at] = activated(y[at], Op::config.activation, alpha.data[at[1]]) + (after ? added[at] : 0);
+  });
+  return std::max(largest, y.largest());
+}
+
+template <class Op>
+class forward_harness {
  public:
   /// `bias` may be null. Guard pages lie after the buffers or before them, by `side`.
-  deconv_harness(const values& x, const values& w, const values* bias,
-                 guarded_bytes::guard side = guarded_bytes::guard::after)
+  forward_harness(const values& x, const values& w, const values* bias,
+                  guarded_bytes::guard side = guarded_bytes::guard::after)
       : src(x, side), weights(w, side), bias_(1, side), dst(x.dims[0], side), has_bias_(bias != nullptr), side_(side) {
     if (has_bias_) bias_.assign(*bias);
   }
@@ -38,10 +72,10 @@ class deconv_harness {
   /// not depend on the threads. Nor may they depend on the kind of weights, where one algorithm serves both.
   template <class Check = void (*)()>
   void run(Check check = [] {}) {
-    using choice = kiln::detail::forward_choice<Op>;
-    constexpr bool direct =
-        Op::algorithm == kiln::algorithm::direct && std::is_base_of_v<typename choice::packed, typename choice::plain>;
-    static_assert(direct || Op::config.algorithm != kiln::algorithm::direct);
+    using choice = typename kiln::detail::front_access::of<Op>::choice;
+    constexpr bool direct = Op::algorithm == kiln::algorithm::direct &&
+                            std::is_same_v<typename choice::packed::kernel, typename choice::plain::kernel>;
+    static_assert(direct || Op::config.algorithm != kiln::algorithm::direct || Op::config.scratch_budget > 0);
     run<kiln::pass::forward>(weights.view(), 1);
     check();
     std::vector<std::byte> first = dst.bits();
@@ -61,7 +95,7 @@ class deconv_harness {
     require_that(dst.bits() == first, "packed weights on three threads give the same bits");
   }
 
-  const values* old_dst = nullptr;  ///< What dst holds before each call, if not poison.
+  const values* old_dst = nullptr;  ///< What the operator adds: its residual, or what dst holds.
   buffer<typename Op::src> src;
   buffer<typename Op::weights> weights;
 
@@ -75,13 +109,19 @@ class deconv_harness {
   template <kiln::pass Pass, class Weights>
   void run(Weights given, int threads) {
     dst.poison();
-    if (old_dst != nullptr) dst.assign(*old_dst);
+    // A residual is a tensor of its own, and on one thread dst itself.
+    buffer<typename Op::dst> residual(dst.dims()[0], side_);
+    const bool apart = has_residual<Op> && threads > 1;
+    if (old_dst != nullptr) (apart ? residual : dst).assign(*old_dst);
+    const buffer<typename Op::bias> alpha(alpha_of<Op>(), side_);
 
     const guarded_bytes scratch(kiln::scratch_bytes<Op, Pass>(threads));
     using optional_bias = kiln::detail::optional_input<typename Op::bias>;
     require_ok(Op::forward({.src = src.view(),
                             .weights = given,
                             .bias = has_bias_ ? optional_bias(bias_.view()) : optional_bias(kiln::none),
+                            .alpha = given_if<has_alpha<Op>>(alpha.view()),
+                            .residual = given_if<has_residual<Op>>((apart ? residual : dst).view()),
                             .dst = dst.view(),
                             .scratch = scratch.span()},
                            reversed_threads{threads}));
@@ -93,19 +133,17 @@ class deconv_harness {
 };
 
 struct forward_expectation {
-  values old;  ///< What dst must hold before the call, if the operator accumulates.
+  values old;  ///< What the operator adds, if it does.
   values wanted;
   double allowed;
 };
 
 template <class Op>
 forward_expectation expect_forward(const values& x, const values& w, const values* bias, int seed) {
-  values wanted = reference_deconv(x, w, bias, Op::config, Op::src::axes);
+  values wanted = reference_forward(x, w, bias, Op::config, Op::src::axes);
   const values old = random_values<typename Op::dst::element>(wanted.dims, seed + 3000);
-  for (std::size_t i = 0; Op::config.accumulate && i < old.data.size(); ++i) wanted.data[i] += old.data[i];
   const double allowed =
-      wanted.largest() * std::max(accuracy<typename Op::dst::element>, accuracy<typename Op::bias::element>);
-  for (double& y : wanted.data) y = activated(y, Op::config.activation);
+      finish<Op>(wanted, old) * std::max(accuracy<typename Op::dst::element>, accuracy<typename Op::bias::element>);
   return {old, wanted, allowed};
 }
 
@@ -121,8 +159,8 @@ void check_against_reference(int seed, index_t batch = 3, double mean = 0) {
   const auto e = expect_forward<Op>(x, w, bias, seed);
 
   for (const auto side : {guarded_bytes::guard::after, guarded_bytes::guard::before}) {
-    deconv_harness<Op> harness(x, w, bias, side);
-    if (Op::config.accumulate) harness.old_dst = &e.old;
+    forward_harness<Op> harness(x, w, bias, side);
+    if (Op::config.accumulate || has_residual<Op>) harness.old_dst = &e.old;
     harness.run([&] { require_no_fault(harness.dst.fault(e.wanted, e.allowed)); });
   }
 }

@@ -13,6 +13,7 @@ using kiln::spec;
 using first = kiln::channels_first;
 using last = kiln::channels_last;
 namespace detail = kiln::detail;
+using detail::conv_job;
 
 /// Windows that abut. Their last variant is the blocked product, wherever it is not the first.
 using products = std::tuple<
@@ -56,36 +57,63 @@ using long_taps = std::tuple<
     deconv<spec<double, last, 1, 8, 9, 20>,
            deconv_config{.out_channels = 8, .kernel = 3, .padding = 1, .groups = 8, .dilation = {3, 1}}>>;
 
+/// Strided convolutions with a whole epilogue, for each forward algorithm. The map is small enough for im2col.
+template <kiln::residual Residual>
+using strided = kiln::conv<
+    spec<float, last, 1, 32, 11, 12>,
+    kiln::conv_config{
+        .out_channels = 36, .kernel = 4, .stride = 2, .padding = 1, .activation = kiln::prelu, .residual = Residual}>;
+using strided_product =
+    kiln::conv<spec<float, first, 2, 19, 10, 13>,
+               kiln::conv_config{.out_channels = 35, .kernel = 2, .stride = 2, .activation = kiln::sigmoid}>;
+
+template <class Op>
+constexpr detail::conv_problem problem_of = detail::front_access::of<Op>::problem;
+
+template <detail::conv_problem Problem, conv_job Job>
+constexpr detail::request asking{Problem, Job, 1 << 24};
+
+/// An algorithm's plan, whether or not it would offer to serve.
+template <class A, detail::request R>
+constexpr auto forced_plan = [] {
+  if constexpr (std::is_same_v<A, detail::im2col_algorithm>) {
+    return detail::im2col::planner(R, detail::this_machine).best();
+  } else if constexpr (std::is_same_v<A, detail::winograd_algorithm>) {
+    return A::plan(R, detail::this_machine, detail::winograd::rank_shapes(R, detail::this_machine).entries[0].choice);
+  } else {
+    return detail::selection<A, R>::plan;
+  }
+}();
+
+template <class A, auto Plan, conv_job Job>
+struct pass_of {
+  using kernel = typename A::template kernel<Plan, Job>;
+  static constexpr detail::scratch_need need = Plan.scratch(Job);
+};
+
+template <class A, detail::conv_problem Problem, conv_job Job = conv_job::plain>
+using forced = pass_of<A, forced_plan<A, asking<Problem, Job>>, Job>;
+
 /// The best tile of channels that works by rows, made to hold its taps.
 template <class Op>
-struct holding_layer : detail::forward_tensors<Op> {
-  static constexpr detail::direct_plan plan = [] {
-    constexpr auto& ranked = detail::direct_tilings<detail::forward_tensors<Op>>;
-    int rank = 0;
-    while (!ranked.entries[rank].tile.by_rows || ranked.entries[rank].tile.pixel_lanes()) ++rank;
-    detail::direct_plan result = make_plan(holding_layer::problem, detail::this_machine, ranked, rank);
-    result.holds_taps = true;
-    return result;
-  }();
-};
+constexpr detail::direct_plan holding_plan = [] {
+  constexpr auto& ranked = detail::candidates_of<detail::direct_algorithm, detail::request{problem_of<Op>}>;
+  int rank = 0;
+  while (!ranked.entries[rank].choice.by_rows || ranked.entries[rank].choice.pixel_lanes()) ++rank;
+  detail::direct_plan result =
+      detail::direct_algorithm::plan({problem_of<Op>}, detail::this_machine, ranked.entries[rank].choice);
+  result.holds_taps = true;
+  return result;
+}();
 
 template <class Op>
-struct clipping_layer : detail::adjoint_tensors<Op> {
-  static constexpr detail::gradient_plan plan = [] {
-    detail::gradient_plan result = detail::gradient_layer<Op>::plan;
-    result.stages_diff = false;
-    result.clips = true;
-    return result;
-  }();
-};
-
-template <class Op>
-using product_gradient = detail::winograd::gradient<
-    detail::winograd_layer<detail::winograd::candidates<detail::forward_tensors<Op>, detail::winograd::job::gradient>>>;
-
-template <class Op>
-using product_adjoint = detail::winograd::convolution<detail::winograd_layer<
-    typename detail::forward_choice<Op>::template plain_candidates<detail::adjoint_tensors<Op>>>>;
+constexpr detail::gradient_plan clipping_plan = [] {
+  detail::gradient_plan result =
+      forced_plan<detail::direct_weights_algorithm, asking<problem_of<Op>, conv_job::gradient>>;
+  result.stages_diff = false;
+  result.clips = true;
+  return result;
+}();
 
 /// Runs the pass `Weights` in place of the operator's own backward_weights, and `Data`, if given, for backward_data.
 template <class Op, class Weights, class Data = void>
@@ -104,18 +132,18 @@ void check_passes(int seed) {
     diff_weights.poison();
     detail::scratch_space scratch({}, Weights::need, threads.threads());
     test::require_ok(scratch.acquire());
-    Weights::run({src.view().data(), diff_dst.view().data(), diff_weights.view().data(), x.dims[0], false}, scratch,
-                 threads);
+    Weights::kernel::run({src.view().data(), diff_dst.view().data(), diff_weights.view().data(), x.dims[0], false},
+                         scratch, threads);
     test::require_no_fault(
         diff_weights.fault(wanted.weights, test::accuracy<typename Op::bias::element> * wanted.weights.largest()));
 
     if constexpr (!std::is_void_v<Data>) {
       test::buffer<typename Op::weights> weights(w, side);
-      detail::scratch_space more({}, Data::plain_need, threads.threads());
+      detail::scratch_space more({}, Data::need, threads.threads());
       test::require_ok(more.acquire());
       src.poison();
-      Data::pack_and_run({diff_dst.view().data(), nullptr, src.view().data(), x.dims[0]}, weights.view().data(), more,
-                         threads);
+      Data::kernel::pack_and_run({diff_dst.view().data(), nullptr, src.view().data(), x.dims[0]}, weights.view().data(),
+                                 more, threads);
       test::require_no_fault(src.fault(wanted.src, test::accuracy<element> * wanted.src.largest()));
     }
   }
@@ -138,17 +166,22 @@ void check_forward(int seed) {
     test::reversed_threads threads{2};
     dst.poison();
     if (Op::config.accumulate) dst.assign(e.old);
-    detail::scratch_space scratch({}, Pass::plain_need, threads.threads());
+    detail::scratch_space scratch({}, Pass::need, threads.threads());
     test::require_ok(scratch.acquire());
-    Pass::pack_and_run({src.view().data(), bias.view().data(), dst.view().data(), x.dims[0]}, weights.view().data(),
-                       scratch, threads);
+    const test::buffer<typename Op::bias> alpha(test::alpha_of<Op>(), side);
+    const test::buffer<typename Op::dst> residual(e.old, side);
+    const auto apart = static_cast<kiln::index_t>(reinterpret_cast<std::uintptr_t>(residual.view().data()) -
+                                                  reinterpret_cast<std::uintptr_t>(dst.view().data()));
+    Pass::kernel::pack_and_run({src.view().data(), bias.view().data(), dst.view().data(), x.dims[0],
+                                alpha.view().data(), apart / kiln::index_t{sizeof(element)}},
+                               weights.view().data(), scratch, threads);
     test::require_no_fault(dst.fault(e.wanted, e.allowed));
   }
 }
 
 template <class Op>
 constexpr bool runs_product() {
-  constexpr const char* kernel = detail::forward_choice<Op>::packed::summary.kernel;
+  constexpr const char* kernel = detail::front_access::of<Op>::choice::packed::plan.summary().kernel;
   return std::string_view(kernel) == "as one product";
 }
 
@@ -161,27 +194,41 @@ TEST_CASE("the blocked product and clipped windows match the reference") {
     if constexpr (I < product_count) {
       using Op = std::tuple_element_t<I, products>;
       using Product = typename Op::template with_variant<runs_product<Op>() ? 0 : Op::variants - 1>;
-      static_assert(runs_product<Product>() || detail::this_machine.vector_bytes == 0);
+      static_assert(runs_product<Product>() || !detail::this_machine.has_vectors());
       test::check_against_reference<Product>(I);
-      check_passes<Op, product_gradient<Op>, product_adjoint<Op>>(I);
+      check_passes<Op, forced<detail::winograd_algorithm, problem_of<Op>, conv_job::gradient>,
+                   forced<detail::winograd_algorithm, adjoint_of(problem_of<Op>)>>(I);
     } else {
       using Op = std::tuple_element_t<I - product_count, overhanging>;
-      check_passes<Op, detail::weight_gradient<clipping_layer<Op>>>(I);
+      check_passes<Op, pass_of<detail::direct_weights_algorithm, clipping_plan<Op>, conv_job::gradient>>(I);
     }
   });
 }
 
-TEST_CASE("the unfolded form and held taps match the reference") {
+TEST_CASE("im2col and held taps match the reference") {
   constexpr int map_count = std::tuple_size_v<small_maps>;
   test::for_share_of<map_count + std::tuple_size_v<long_taps>>([]<int I>() {
     INFO("layer " << I);
     if constexpr (I < map_count) {
       using Op = std::tuple_element_t<I, small_maps>;
-      check_forward<Op, detail::im2col::forward<Op>>(I);
-      check_passes<Op, detail::im2col::backward_weights<Op>, detail::im2col::backward_data<Op>>(I);
+      check_forward<Op, forced<detail::im2col_algorithm, problem_of<Op>>>(I);
+      check_passes<Op, forced<detail::im2col_algorithm, problem_of<Op>, conv_job::gradient>,
+                   forced<detail::im2col_algorithm, adjoint_of(problem_of<Op>)>>(I);
     } else {
       using Op = std::tuple_element_t<I - map_count, long_taps>;
-      check_forward<Op, detail::direct_pass<holding_layer<Op>>>(I);
+      check_forward<Op, pass_of<detail::direct_algorithm, holding_plan<Op>, conv_job::plain>>(I);
     }
+  });
+}
+
+TEST_CASE("every forward algorithm finishes a strided convolution") {
+  test::for_share_of<7>([]<int I>() {
+    INFO("case " << I);
+    using algorithms = std::tuple<detail::direct_algorithm, detail::winograd_algorithm, detail::im2col_algorithm>;
+    using A = std::tuple_element_t<I == 6 ? 1 : I % 3, algorithms>;
+    using Op =
+        std::conditional_t<I == 6, strided_product,
+                           strided<(I < 3 ? kiln::residual::before_activation : kiln::residual::after_activation)>>;
+    check_forward<Op, forced<A, problem_of<Op>>>(I);
   });
 }

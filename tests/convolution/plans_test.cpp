@@ -1,88 +1,38 @@
 // The planners are ordinary functions, so here they run on every benchmark layer and on huge ones, for every machine.
-#include <algorithm>
-#include <fstream>
-#include <kiln/deconv.hpp>
-#include <sstream>
-#include <support/catch.hpp>
-#include <vector>
+#include <convolution/suite.hpp>
 
 namespace {
 
 using namespace kiln::detail;
 using kiln::index_t;
 
-struct layer {
-  std::string name;
-  point extent;
-  int rank;
-  kiln::deconv_config config;
-};
-
-std::vector<std::string> split(const std::string& text, char separator) {
-  std::vector<std::string> parts;
-  std::istringstream in(text);
-  for (std::string part; std::getline(in, part, separator);) parts.push_back(part);
-  return parts;
-}
-
-kiln::axes parse_axes(const std::string& text) {
-  kiln::axes result;
-  for (const std::string& size : split(text, 'x')) result.values.at(result.count++) = std::stol(size);
-  return result;
-}
-
-std::vector<layer> all_layers() {
-  std::vector<layer> result{
-      {"poster", {1, 64, {1, 20'000, 30'000}}, 2, {.out_channels = 32, .kernel = 4, .stride = 2, .padding = 1}},
-      {"atrous", {1, 256, {1, 128, 128}}, 2, {.out_channels = 256, .kernel = 3, .padding = 36, .dilation = 36}},
-      {"volume", {kiln::dynamic, 320, {64, 64, 64}}, 3, {.out_channels = 320, .kernel = 3, .stride = 2}},
-      {"many_groups",
-       {1, 20'000, {1, 1, 5000}},
-       1,
-       {.out_channels = 20'000, .kernel = 4, .stride = 2, .groups = 20'000}}};
+std::vector<test::suite_layer> all_layers() {
+  const auto layer = [](const char* name, point extent, int rank, const kiln::deconv_config& config) {
+    return test::suite_layer{name, make_geometry(config, extent, rank).shape};
+  };
+  std::vector result{
+      layer("poster", {1, 64, {1, 20'000, 30'000}}, 2, {.out_channels = 32, .kernel = 4, .stride = 2, .padding = 1}),
+      layer("atrous", {1, 256, {1, 128, 128}}, 2, {.out_channels = 256, .kernel = 3, .padding = 36, .dilation = 36}),
+      layer("volume", {kiln::dynamic, 320, {64, 64, 64}}, 3, {.out_channels = 320, .kernel = 3, .stride = 2}),
+      layer("many_groups", {1, 20'000, {1, 1, 5000}}, 1,
+            {.out_channels = 20'000, .kernel = 4, .stride = 2, .groups = 20'000})};
   for (const char* suite : {"deconv", "deconv_extra"}) {
-    std::ifstream file(std::string(KILN_TEST_DIR "/../benchmarks/suite/") + suite + ".csv");
-    std::string line;
-    REQUIRE(std::getline(file, line));
-    while (std::getline(file, line)) {
-      const auto field = split(line, ',');
-      const kiln::axes input = parse_axes(field.at(6));
-      point extent{std::stol(field[2]), std::stol(field[3]), {1, 1, 1}};
-      std::copy_n(input.values.begin(), input.count, extent.x.end() - input.count);
-      result.push_back({field[0],
-                        extent,
-                        input.count,
-                        {.out_channels = std::stol(field[4]),
-                         .kernel = parse_axes(field.at(7)),
-                         .stride = parse_axes(field.at(8)),
-                         .padding = parse_axes(field.at(9)),
-                         .output_padding = parse_axes(field.at(10)),
-                         .groups = std::stol(field[5]),
-                         .dilation = parse_axes(field.at(11))}});
-    }
+    for (const test::suite_layer& l : test::read_suite(suite)) result.push_back(l);
   }
   return result;
 }
 
-template <class Layout>
-conv_problem problem_of(const conv_geometry& g) {
-  const auto strides = [](const point& p) { return Layout::strides({1, p.c, 3, p.x}); };
-  return with_unit_axes_first({g, strides(g.src_extent()), strides(g.dst_extent())});
-}
-
 constexpr index_t mebibyte = index_t{1} << 20U;
 
-/// Calls `body(forward, adjoint, machine, batch)` for every layer, plain layout and machine.
+/// Calls `body(forward, machine, batch)` for every layer, plain layout and machine.
 template <class F>
 void for_each_problem(F body) {
-  for (const layer& l : all_layers()) {
-    const conv_geometry g = make_geometry(l.config, l.extent, l.rank);
+  for (const test::suite_layer& l : all_layers()) {
     for (const machine& m : machines) {
       INFO(l.name << " on " << m.name);
-      const index_t batch = g.batch == kiln::dynamic ? typical_batch : g.batch;
-      body(problem_of<kiln::channels_last>(g), problem_of<kiln::channels_last>(adjoint_of(g)), m, batch);
+      body(test::problem_of<kiln::channels_last>(l.shape), m, l.shape.planned_batch());
       INFO("channels-first");
-      body(problem_of<kiln::channels_first>(g), problem_of<kiln::channels_first>(adjoint_of(g)), m, batch);
+      body(test::problem_of<kiln::channels_first>(l.shape), m, l.shape.planned_batch());
     }
   }
 }
@@ -93,25 +43,24 @@ bool is_large(double cost_per_sample, index_t batch) { return cost_per_sample * 
 }  // namespace
 
 TEST_CASE("forward and backward_data fit the registers, bound their scratch, and split large layers") {
-  for_each_problem([](const conv_problem& forward, const conv_problem& adjoint, const machine& m, index_t batch) {
-    for (const conv_problem* problem : {&forward, &adjoint}) {
-      INFO((problem == &forward ? "forward" : "backward_data"));
-      const direct_plan p = make_plan(*problem, m, rank_tilings(*problem, m), -1);
+  for_each_problem([](const conv_problem& forward, const machine& m, index_t batch) {
+    for (const conv_problem& problem : {forward, adjoint_of(forward)}) {
+      INFO((problem.flipped ? "backward_data" : "forward"));
+      const direct_plan p =
+          direct_algorithm::plan({problem}, m, direct_algorithm::candidates({problem}, m).entries[0].choice);
       CHECK(p.mr() * p.nr + 2 <= m.registers);
-      const index_t own =
-          p.src_stage().size + p.dst_stage().size + p.bias_size() + (p.packs_in_task ? p.slice_weights() : 0);
-      CHECK(4 * own + 1024 < 2 * mebibyte);
+      CHECK(p.scratch(conv_job::plain).per_thread + 1024 < 2 * mebibyte);
       if (is_large(p.cost_per_sample, batch)) CHECK(p.tasks(batch) >= 64);
     }
   });
 }
 
 TEST_CASE("backward_weights fits the registers, bounds its scratch, and splits large layers") {
-  for_each_problem([](const conv_problem& /*forward*/, const conv_problem& adjoint, const machine& m, index_t batch) {
-    const gradient_plan p = plan_gradient(adjoint, m);
+  for_each_problem([](const conv_problem& forward, const machine& m, index_t batch) {
+    const gradient_plan p = direct_weights_algorithm::candidates({forward, conv_job::gradient}, m).entries[0].choice;
     CHECK(p.mr * p.nr + 2 <= m.registers);
-    CHECK(4 * (p.src_stage().size + p.diff_stage_size() + 2 * p.slice_sums()) + 1024 < 2 * mebibyte);
-    CHECK((p.partitions == 1 || 4 * p.partitions * p.slices() * p.slice_sums() <= 8 * mebibyte));
+    CHECK(p.scratch().per_thread + 1024 < 2 * mebibyte);
+    CHECK(p.scratch().shared <= 8 * mebibyte);
     if (is_large(p.cost_per_sample, batch)) CHECK(p.slices() * min(p.partitions, p.blocks.count(batch)) >= 64);
   });
 }

@@ -16,7 +16,7 @@ constexpr double not_a_number = std::numeric_limits<double>::quiet_NaN();
 
 template <class Op>
 values result_of(const values& x, const values& w) {
-  test::deconv_harness<Op> harness(x, w, nullptr);
+  test::forward_harness<Op> harness(x, w, nullptr);
   harness.run();
   return harness.dst.read();
 }
@@ -27,7 +27,7 @@ void check_nan(const coordinates& at) {
   values x = test::random_values<float>(test::dims_of<typename Op::src>(), 1);
   const values w = test::random_values<float>(test::dims_of<typename Op::weights>(), 2);
   x[at] = not_a_number;
-  const values exact = test::reference_deconv(x, w, nullptr, Op::config, 2);
+  const values exact = test::reference_forward(x, w, nullptr, Op::config, 2);
   const values got = result_of<Op>(x, w);
   int fed = 0;
   test::for_each_index(got.dims, [&](const coordinates& out) {
@@ -140,7 +140,7 @@ TEST_CASE("a folded batch norm gives what the two layers give in turn") {
                                                 .variance = variance.data,
                                                 .folded_weights = folded_weights.view(),
                                                 .folded_bias = folded_bias.view()}));
-    values wanted = test::reference_deconv(x, w, &bias, Op::config, 1);
+    values wanted = test::reference_forward(x, w, &bias, Op::config, 1);
     for (std::size_t i = 0; i < wanted.data.size(); ++i) {
       const std::size_t c = i / wanted.dims[4] % 6;
       wanted.data[i] =
@@ -148,7 +148,7 @@ TEST_CASE("a folded batch norm gives what the two layers give in turn") {
           shift.data[c];
     }
     const values new_bias = folded_bias.read();
-    test::deconv_harness<Op> harness(x, folded_weights.read(), &new_bias);
+    test::forward_harness<Op> harness(x, folded_weights.read(), &new_bias);
     harness.run();
     test::require_no_fault(harness.dst.fault(wanted, test::accuracy<double> * wanted.largest()));
   }

@@ -26,10 +26,11 @@ inline values random_integers(const coordinates& dims, std::uint64_t seed, int l
 }
 
 /// The real outputs, before the activation.
-inline values reference_quantized(const quantized_case& c, const kiln::deconv_config& config, int rank) {
+template <class Config>
+values reference_quantized(const quantized_case& c, const Config& config, int rank) {
   values centred = c.src;
   for (double& x : centred.data) x -= c.src_map.zero_point;
-  values y = reference_deconv(centred, c.weights, nullptr, config, rank);
+  values y = reference_forward(centred, c.weights, nullptr, config, rank);
   for_each_index(y.dims, [&](const coordinates& at) {
     y[at] = y[at] * c.src_map.scale * c.scales[c.scales.size() == 1 ? 0 : at[1]] + c.bias.data[at[1]];
   });

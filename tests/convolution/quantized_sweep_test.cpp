@@ -35,7 +35,7 @@ void check_accumulation(int seed) {
   const auto x = test::random_values<element>(test::dims_of<typename Op::src>(3), seed);
   const auto w = test::random_values<element>(test::dims_of<typename Op::weights>(), seed + 1000);
   const auto old = test::random_values<element>(test::dims_of<typename Op::dst>(3), seed + 2000);
-  test::values wanted = test::reference_deconv(x, w, nullptr, Op::config, Op::src::axes);
+  test::values wanted = test::reference_forward(x, w, nullptr, Op::config, Op::src::axes);
   for (std::size_t i = 0; i < wanted.data.size(); ++i) wanted.data[i] += old.data[i];
   const double allowed = wanted.largest() * test::accuracy<element>;
   for (double& y : wanted.data) y = test::activated(y, Op::config.activation);

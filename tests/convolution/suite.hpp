@@ -46,9 +46,16 @@ inline std::vector<suite_layer> read_suite(const std::string& suite) {
                                      .output_padding = parse_axes(field.at(10)),
                                      .groups = std::stol(field[5]),
                                      .dilation = parse_axes(field.at(11))};
-    result.push_back({field[0], kiln::detail::make_geometry(config, extent, input.count)});
+    result.push_back({field[0], kiln::detail::make_geometry(config, extent, input.count).shape});
   }
   return result;
+}
+
+/// Forward in float, with both tensors in one layout.
+template <class Layout>
+kiln::detail::conv_problem problem_of(const kiln::detail::conv_geometry& g) {
+  const auto strides = [](const kiln::detail::point& p) { return Layout::strides({1, p.c, 3, p.x}); };
+  return kiln::detail::with_unit_axes_first({g, strides(g.src_extent()), strides(g.dst_extent())});
 }
 
 }  // namespace test

@@ -35,9 +35,9 @@ template <class Op>
 void check_copies(const worked_example& e, index_t copies) {
   using T = typename Op::src::element;
   const values bias = e.bias.empty() ? values() : repeated(e.bias, dims_of<typename Op::bias>(), 1, copies);
-  deconv_harness<Op> harness(repeated(e.src, dims_of<typename Op::src>(), 1, copies),
-                             repeated(e.weights, dims_of<typename Op::weights>(), 0, copies),
-                             e.bias.empty() ? nullptr : &bias);
+  forward_harness<Op> harness(repeated(e.src, dims_of<typename Op::src>(), 1, copies),
+                              repeated(e.weights, dims_of<typename Op::weights>(), 0, copies),
+                              e.bias.empty() ? nullptr : &bias);
   harness.run();
   const values wanted = repeated(e.dst, dims_of<typename Op::dst>(), 1, copies);
   require_no_fault(harness.dst.fault(wanted, accuracy<T> * wanted.largest()));

@@ -43,14 +43,35 @@ inline values reference_stream(const values& x, const values& w, const values& b
     to[5 - rank] += before;
     padded[to] = x[at];
   });
-  return frames_of(reference_deconv(padded, w, &bias, config, rank), rank, before * (stride - 1), frames, frames, 0);
+  return frames_of(reference_forward(padded, w, &bias, config, rank), rank, before * (stride - 1), frames, frames, 0);
+}
+
+/// The same for a convolution: the first frames are what `latency` strides of further padding would give.
+inline values reference_stream(const values& x, const values& w, const values& bias, const kiln::conv_config& config,
+                               int rank, index_t frames) {
+  const index_t stride = config.stride[0];
+  const index_t extent = (config.kernel[0] - 1) * config.dilation[0] + 1;
+  index_t before = (config.pre_padding.count > 0 ? config.pre_padding : config.padding)[0];
+  if (config.padding_mode == kiln::padding_mode::same_upper) before = std::max<index_t>(extent - stride, 0) / 2;
+  if (config.padding_mode == kiln::padding_mode::same_lower) before = (std::max<index_t>(extent - stride, 0) + 1) / 2;
+  const index_t latency = (extent - before - 1) / stride;
+
+  coordinates dims = x.dims;
+  dims[5 - rank] += (latency + frames + extent) * stride;
+  values padded(dims);
+  for_each_index(x.dims, [&](const coordinates& at) {
+    coordinates to = at;
+    to[5 - rank] += latency * stride;
+    padded[to] = x[at];
+  });
+  return frames_of(reference_forward(padded, w, &bias, config, rank), rank, 0, frames, frames, 0);
 }
 
 /// The lengths of some pushes: whole chunks, short ones and empty ones.
-inline std::vector<index_t> random_split(index_t chunk, std::uint64_t seed) {
+inline std::vector<index_t> random_split(index_t chunk, std::uint64_t seed, index_t step = 1, index_t most = 8) {
   dice random(seed);
-  std::vector<index_t> split(static_cast<std::size_t>(random.below(9)));
-  for (index_t& frames : split) frames = random.below(2) == 0 ? chunk : random.below(chunk + 1);
+  std::vector<index_t> split(static_cast<std::size_t>(random.below(most + 1)));
+  for (index_t& frames : split) frames = random.below(2) == 0 ? chunk : random.below(chunk / step + 1) * step;
   return split;
 }
 
@@ -82,19 +103,22 @@ void require_frames(element_buffer<T>& dst, const std::vector<std::byte>& earlie
 
 /// Runs one stream over several random splits in turn, so that each also tests the flush before it.
 template <class Stream, kiln::pass Pass = kiln::pass::forward_packed>
-void check_stream(int seed) {
+void check_stream(int seed, index_t most_pushes = 8) {
   using element = typename Stream::src::element;
   using dst_element = typename Stream::dst::element;
   constexpr int rank = Stream::src::axes;
   constexpr index_t chunk = Stream::src::dims[2];
-  constexpr index_t stride = Stream::config.stride[0];
+  constexpr bool transposed = is_transposed<decltype(Stream::config)>;
+  constexpr index_t up = transposed ? Stream::config.stride[0] : 1;
+  constexpr index_t down = transposed ? 1 : Stream::config.stride[0];
   constexpr index_t block = Stream::dst::layout::strides({1, 1, rank, {1, 1, 1}}).block;
-  static_assert(Stream::dst::dims[2] == chunk * stride && Stream::tail::dims[2] == Stream::tail_frames);
+  static_assert(Stream::dst::dims[2] == chunk * up / down && Stream::tail::dims[2] == Stream::tail_frames);
 
   const values w = random_values<element>(dims_of<typename Stream::weights>(), seed);
   const values b = random_values<float>(dims_of<typename Stream::bias>(), seed + 1);
   const buffer<typename Stream::weights> plain(w);
   const buffer<typename Stream::bias> bias(b);
+  const buffer<typename Stream::bias> alpha(alpha_of<Stream>());
   kiln::tensor<typename Stream::packed> packed;
   const auto weights = [&] {
     if constexpr (Pass == kiln::pass::forward) {
@@ -107,23 +131,23 @@ void check_stream(int seed) {
 
   Stream stream;
   for (int round = 0; round < 12; ++round) {
-    const std::vector<index_t> split = random_split(chunk, 100 * seed + round);
+    const std::vector<index_t> split = random_split(chunk, 100 * seed + round, down, most_pushes);
     coordinates dims = dims_of<typename Stream::src>();
     dims[5 - rank] = std::reduce(split.begin(), split.end());
     const values x = random_values<element>(dims, seed + round);
-    values y = reference_stream(x, w, b, Stream::config, rank, dims[5 - rank] * stride + Stream::tail_frames);
-    const values residual = random_values<dst_element>(y.dims, seed + round + 2, Stream::config.accumulate ? 1 : 0);
-    for (std::size_t i = 0; i < y.data.size(); ++i) y.data[i] += residual.data[i];
-    const double allowed =
-        std::max(y.largest(), 1.0) * std::max(accuracy<dst_element>, accuracy<typename Stream::bias::element>);
-    for (double& value : y.data) value = activated(value, Stream::config.activation);
+    values y = reference_stream(x, w, b, Stream::config, rank, dims[5 - rank] * up / down + Stream::tail_frames);
+    const values residual = random_values<dst_element>(y.dims, seed + round + 2);
+    const double allowed = std::max(finish<Stream>(y, residual), 1.0) *
+                           std::max(accuracy<dst_element>, accuracy<typename Stream::bias::element>);
 
     reversed_threads executor{1 + round % 3};
     const auto side = round % 2 == 0 ? guarded_bytes::guard::after : guarded_bytes::guard::before;
     guarded_bytes scratch(kiln::scratch_bytes<Stream, Pass>(executor.threads()), side);
     index_t done = 0;
-    const auto check_call = [&](element_buffer<dst_element>& dst, index_t count, auto call) {
-      if (Stream::config.accumulate) dst.assign(frames_of(residual, rank, done, count, dst.dims()[5 - rank], NAN));
+    const auto check_call = [&](element_buffer<dst_element>& dst, element_buffer<dst_element>& added, index_t count,
+                                auto call) {
+      (Stream::config.accumulate ? dst : added)
+          .assign(frames_of(residual, rank, done, count, dst.dims()[5 - rank], NAN));
       const std::vector<std::byte> earlier = dst.bits();
       scratch.poison();
       require_ok(call());
@@ -133,12 +157,15 @@ void check_stream(int seed) {
     };
 
     for (const index_t frames : split) {
-      const buffer<typename Stream::src> src(frames_of(x, rank, done / stride, frames, chunk, NAN), side);
+      const buffer<typename Stream::src> src(frames_of(x, rank, done * down / up, frames, chunk, NAN), side);
       buffer<typename Stream::dst> dst(1, side);
-      check_call(dst, frames * stride, [&] {
+      buffer<typename Stream::dst> added(1, side);
+      check_call(dst, added, frames * up / down, [&] {
         return stream.push({.src = src.view(),
                             .weights = weights,
                             .bias = bias.view(),
+                            .alpha = given_if<has_alpha<Stream>>(alpha.view()),
+                            .residual = given_if<has_residual<Stream>>(added.view()),
                             .dst = dst.view(),
                             .frames = frames,
                             .scratch = scratch.span()},
@@ -146,8 +173,14 @@ void check_stream(int seed) {
       });
     }
     buffer<typename Stream::tail> tail(1, side);
-    check_call(tail, Stream::tail_frames, [&] {
-      return stream.flush({.weights = weights, .bias = bias.view(), .dst = tail.view(), .scratch = scratch.span()},
+    buffer<typename Stream::tail> added(1, side);
+    check_call(tail, added, Stream::tail_frames, [&] {
+      return stream.flush({.weights = weights,
+                           .bias = bias.view(),
+                           .alpha = given_if<has_alpha<Stream>>(alpha.view()),
+                           .residual = given_if<has_residual<Stream>>(added.view()),
+                           .dst = tail.view(),
+                           .scratch = scratch.span()},
                           executor);
     });
   }

@@ -78,8 +78,8 @@ TEST_CASE("a description gives the Winograd tile of the layer's own axes") {
   kiln::detail::variant_summary summary{};
   summary.algorithm = kiln::algorithm::winograd;
   summary.lanes = "output channels";
-  summary.rows = 6;
-  summary.columns = 2;
+  summary.mr = 6;
+  summary.nr = 2;
   summary.fold = 2;
   summary.winograd_tile = {1, 3, 4};
   summary.task_positions = 96;

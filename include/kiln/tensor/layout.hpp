@@ -95,6 +95,9 @@ struct hwoi {
   }
 };
 
+/// For convolution weights: kernel..., input channel, output channel, as in Keras. TFLite's are channels_last.
+struct hwio : hwoi {};
+
 /// For deconvolution weights: output channel, kernel..., input channel, as in TFLite.
 struct ohwi {
   KILN_DETAIL_INLINE static constexpr kiln::strides strides(shape s) {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <kiln/convolution/common/pixel_blocks.hpp>
-#include <kiln/convolution/direct/search.hpp>
+#include <kiln/convolution/common/cost.hpp>
 #include <kiln/exec/executor.hpp>
 #include <kiln/exec/scratch.hpp>
 #include <kiln/simd/math.hpp>

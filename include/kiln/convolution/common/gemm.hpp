@@ -6,6 +6,15 @@
 
 namespace kiln::detail::inline KILN_DETAIL_TARGET {
 
+/// to[i] += from[i].
+template <class T>
+KILN_DETAIL_INLINE void add_run(const T* from, T* to, index_t count) {
+  using V = vec<T>;
+  index_t i = 0;
+  for (; i + V::lanes <= count; i += V::lanes) store(to + i, load<V>(to + i) + load<V>(from + i));
+  if (i < count) store_first(to + i, load_first<V>(to + i, count - i) + load_first<V>(from + i, count - i), count - i);
+}
+
 /// sums[r * sum_row + c] = the sum over k of left[r * left_row + k * left_step] * right[k * right_step + c].
 struct gemm_shape {
   int mr;  ///< The register tile.

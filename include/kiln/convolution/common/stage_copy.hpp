@@ -7,12 +7,6 @@
 
 namespace kiln::detail::inline KILN_DETAIL_TARGET {
 
-/// What a stage holds. The next block may need the same inputs, or at least the same zeros.
-struct stage_contents {
-  point first{-1, -1, {}};
-  std::array<interval, 3> real{};  ///< Which inputs exist, counted from `first`.
-};
-
 template <input_stage Stage, strides Tensor>
 class input_stager {
  public:

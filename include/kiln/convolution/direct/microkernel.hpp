@@ -20,8 +20,8 @@ class microkernel : tile_traits<Layer> {
   using tile::nr, tile::lanes, tile::plan, tile::point_at, tile::mr, tile::source, tile::span, tile::width;
   using typename tile::sums;
   using typename tile::V;
-  using T = typename Layer::operand;
-  using W = typename Layer::weight;
+  using T = typename tile::operand;
+  using W = typename tile::W;
 
  public:
   /// Adds the products of one phase to `total`. `panel` is the start of the tile's panel. `Edge` must be set unless
@@ -103,7 +103,7 @@ class microkernel : tile_traits<Layer> {
   static constexpr index_t prefetch_step = plan.weight_stationary ? ceil_div(width, plan.block_tiles()) : 0;
 
   // The ways in which a tile can reach beyond the input.
-  static constexpr index_t fixed_batch = plan.problem.geometry.batch;
+  static constexpr index_t fixed_batch = plan.problem.shape.batch;
   static constexpr bool ragged_batch = !plan.stages_src && plan.samples > 1 &&
                                        (fixed_batch == dynamic || fixed_batch % plan.samples != 0);
   static constexpr bool ragged_lanes = !plan.stages_src && depthwise && plan.out_channels % width != 0;
@@ -219,7 +219,7 @@ class microkernel : tile_traits<Layer> {
     if (count < 1) __builtin_unreachable();
     KILN_DETAIL_STEPS(2)
     for (index_t c = 0; c < count; ++c) {
-      multiply_add<mr, nr, depthwise, Layer::arithmetic>(
+      multiply_add<mr, nr, depthwise, Layer::problem.multiply>(
           s.at, [&](int p, int j) KILN_DETAIL_LAMBDA_INLINE { return inputs.get(p, j, c); },
           [&](int j) KILN_DETAIL_LAMBDA_INLINE { return weight(weights, j); });
       if constexpr (std::is_same_v<Inputs, inner_inputs>) tile::prefetch_plane(inputs.first + c * channel_stride);

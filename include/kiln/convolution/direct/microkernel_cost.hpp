@@ -9,26 +9,25 @@ namespace kiln::detail {
 /// Searches the tiles of one family: those that agree on the use of lanes and on which axes fold.
 class microkernel_search {
  public:
-  constexpr microkernel_search(const conv_problem& problem, const machine& target, const tiling& family)
-      : problem_(problem), target_(target), family_(family), batch_(problem.geometry.batch) {
-    if (batch_ == dynamic) batch_ = typical_batch;
+  constexpr microkernel_search(const conv_problem& problem, const machine& target, const register_tile& family)
+      : problem_(problem), target_(target), family_(family), batch_(problem.shape.planned_batch()) {
     find_boxes();
-    point src = problem.geometry.src_extent();
-    point dst = problem.geometry.dst_extent();
+    point src = problem.lane_shape().src_extent();
+    point dst = problem.lane_shape().dst_extent();
     src.n = dst.n = batch_;
-    const int lanes = target.lanes(problem.element_bytes);
+    const int lanes = target.lanes(problem.element_bytes());
     src_staging_ = staging_cost(problem.src, src, family, lanes);
     dst_staging_ = staging_cost(problem.dst, dst, family, lanes);
   }
 
-  [[nodiscard]] constexpr costed_tiling best() const {
-    costed_tiling result;
-    tiling t = family_;
+  [[nodiscard]] constexpr costed_tile best() const {
+    costed_tile result;
+    register_tile t = family_;
     const index_t step = t.pixel_lanes() ? t.fold() : 1;
     const index_t useful = ceil_div(t.out_channels * t.fold(), t.pixel_lanes() ? 1 : t.lanes);
     for (t.nr = step; t.nr <= min(useful, t.pixel_lanes() ? 16 : t.use == lane_use::depthwise ? 4 : 12); t.nr += step) {
       t.stages_dst = !can_write(problem_, t);
-      const bool readable = can_read(problem_, t);
+      const bool readable = can_read(problem_, t, target_);
       const double panels = real(t.groups * t.channel_blocks() * t.panels());
       int tried = 0;
       // Small boxes never beat the larger ones that also cover the positions well.
@@ -41,9 +40,9 @@ class microkernel_search {
         for (const bool staged : {false, true}) {
           if (!staged && !readable) continue;
           t.stages_src = staged;
-          const double time = cost(t, count, b.work, panels);
-          const double score = time > large_pass_cost ? time * split_penalty(t, count, b.work) : time;
-          if (score < result.score) result = {t, time, score};
+          t.cost = cost(t, count, b.work, panels);
+          const double score = t.cost > large_pass_cost ? t.cost * split_penalty(t, count, b.work) : t.cost;
+          if (score < result.score) result = {t, score};
         }
       }
     }
@@ -81,7 +80,7 @@ class microkernel_search {
       // A box across samples would waste its work on a dynamic batch of 1, so it is only for maps too small to fill
       // one.
       const bool fills = runs * family_.axes[1].positions * family_.axes[0].positions >= 4 && !single_input();
-      if (k <= batch_ && (problem_.geometry.batch != dynamic || !fills)) {
+      if (k <= batch_ && (problem_.shape.batch != dynamic || !fills)) {
         const double tiles = real(ceil_div(batch_, k));
         offer(k, 1, 1, coverage{tiles, tiles, real(batch_ / k), real(batch_ / k)} * single_d * single_h);
       }
@@ -93,18 +92,19 @@ class microkernel_search {
   }
 
   /// Beside the sums, the kernel holds the shorter side of the tile, and one value of the longer.
-  [[nodiscard]] constexpr bool fits(const tiling& t, index_t mr) const {
+  [[nodiscard]] constexpr bool fits(const register_tile& t, index_t mr) const {
     const index_t held = t.use == lane_use::depthwise ? 1 : min(mr, t.nr);
     // A tile of pixels keeps the phases of the last axis on the stack until it can interleave them.
-    const index_t kept = t.pixel_lanes() ? t.axes[2].phases * mr * t.nr * t.lanes * problem_.element_bytes : 0;
-    return mr * t.nr + held <= target_.tile_registers(problem_.arithmetic) && kept <= 6 * 1024;
+    const index_t kept = t.pixel_lanes() ? t.axes[2].phases * mr * t.nr * t.lanes * problem_.element_bytes() : 0;
+    return mr * t.nr + held <= target_.tile_registers(problem_.multiply) && kept <= 6 * 1024;
   }
 
-  [[nodiscard]] constexpr double cost(const tiling& t, index_t count, const coverage& work, double panels) const {
+  [[nodiscard]] constexpr double cost(const register_tile& t, index_t count, const coverage& work,
+                                      double panels) const {
     const double mr = real(count);
     const double nr = real(t.nr);
     const double sums = mr * nr;
-    const double bytes = real(t.lanes * problem_.element_bytes);
+    const double bytes = real(t.lanes * problem_.element_bytes());
 
     // One input channel of one tap. It takes eight independent sums to hide the latency of a multiply-add.
     double loads = mr + nr;
@@ -112,11 +112,11 @@ class microkernel_search {
     if (t.use == lane_use::pixels && t.axes[2].halo > 0) loads += mr * bytes / 64;  // They cross cache lines.
     double step = larger(larger(sums, loads), t.in_channels > 1 ? 8 : 1) + 0.1 * loads + 0.3;
     step += (loads - nr) * widening_cost(problem_, t);
-    const double phase_bytes = real(t.panel_size()) * problem_.element_bytes / real(t.phases());
+    const double phase_bytes = real(t.panel_size()) * problem_.element_bytes() / real(t.phases());
     if (phase_bytes > real(target_.level2_bytes) / 2 && work.tiles > 1)
       step *= 1 + phase_bytes / real(target_.level2_bytes) / 16;
 
-    step *= streaming_factor(t, target_) * width_factor(t, problem_.element_bytes, target_);
+    step *= streaming_factor(t, target_) * width_factor(t, problem_.element_bytes(), target_);
 
     double per_tap = real(t.in_channels) * step + 6;
     double per_edge = 0;
@@ -128,9 +128,9 @@ class microkernel_search {
     const double per_sum = !t.pixel_lanes() || t.axes[2].output_stride == 1 ? 2 : t.axes[2].phases == 1 ? 3 : 6;
     // Beyond 16 vectors, a tile's stores fill the store queue. A cropped tile goes through the stack.
     const double stores =
-        sums * (per_sum + (problem_.quantized ? 6 : 0) + 4 * work.cropped()) + 4 * larger(sums - 16, 0);
+        sums * (per_sum + (problem_.quantized() ? 6 : 0) + 4 * work.cropped()) + 4 * larger(sums - 16, 0);
     const double per_tile = real(t.phases()) * (stores + 100);
-    const double panel_bytes = real(t.panel_size()) * problem_.element_bytes;
+    const double panel_bytes = real(t.panel_size()) * problem_.element_bytes();
     const double weights = panel_bytes / (panel_bytes * panels > 16 * real(target_.level2_bytes) ? 8 : 32);
 
     const double summing = work.taps * per_tap + (work.taps - work.inside) * per_edge + work.tiles * per_tile;
@@ -139,7 +139,7 @@ class microkernel_search {
   }
 
   /// Tasks that share a panel each read it again, so a small map needs narrow panels to split well.
-  [[nodiscard]] constexpr double split_penalty(const tiling& t, index_t count, const coverage& work) const {
+  [[nodiscard]] constexpr double split_penalty(const register_tile& t, index_t count, const coverage& work) const {
     const index_t panels = can_split_panels(problem_, t, target_.level2_bytes) ? t.panels() : 1;
     const double slices = real(t.groups * t.channel_blocks() * panels) * (t.pixel_lanes() ? 1 : real(t.phases()));
     const double tasks = slices * larger(work.tiles * real(count * t.point_span(2)) / 32, 1);
@@ -148,15 +148,15 @@ class microkernel_search {
   }
 
   /// Whether reading the input as it lies would defeat the cache or its prefetchers.
-  [[nodiscard]] constexpr bool thrashes(const tiling& t, index_t count) const {
+  [[nodiscard]] constexpr bool thrashes(const register_tile& t, index_t count) const {
     if (t.pixel_lanes()) return planes_thrash(problem_, t);
     return count > (t.use == lane_use::depthwise ? 4 : 6) &&
-           t.axes[2].input_stride * problem_.src.spatial[2] * problem_.element_bytes % 1024 == 0;
+           t.axes[2].input_stride * problem_.src.spatial[2] * problem_.element_bytes() % 1024 == 0;
   }
 
   conv_problem problem_;
   machine target_;
-  tiling family_;
+  register_tile family_;
   index_t batch_;
   std::array<box, most_mr + 1> boxes_{};
   double src_staging_ = 0;

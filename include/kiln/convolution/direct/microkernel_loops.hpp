@@ -15,7 +15,7 @@ class microkernel_loops : tile_traits<Layer> {
   using typename tile::sums;
 
   using typename tile::V;
-  using W = typename Layer::weight;
+  using W = typename tile::W;
 
  public:
   /// Calls `prefetcher()` before each of the plan's task_steps().
@@ -78,7 +78,7 @@ class microkernel_loops : tile_traits<Layer> {
   KILN_DETAIL_INLINE static void for_each_tile(const task_box& box, tile_place& at, F body) {
     const auto along = [&]<int Axis>(std::integral_constant<int, Axis>, auto inner) KILN_DETAIL_LAMBDA_INLINE {
       constexpr interval whole{0, plan.axes[Axis].positions};
-      loop<plan.block[Axis], span[Axis]>(plan.block[Axis] >= whole.end ? whole : box.positions[Axis], at.x[Axis],
+      loop<plan.block[Axis], span[Axis]>(tile::template spans<Axis> ? whole : box.positions[Axis], at.x[Axis],
                                          inner);
     };
     loop<plan.block_samples, plan.samples>(box.samples, at.n, [&]() KILN_DETAIL_LAMBDA_INLINE {
@@ -128,7 +128,7 @@ class microkernel_loops : tile_traits<Layer> {
   KILN_DETAIL_INLINE static tile_place narrowed(const tile_place& at) {
     const auto position = [&](int i)
                               KILN_DETAIL_LAMBDA_INLINE { return plan.axes[i].positions > span[i] ? at.x[i] : 0; };
-    return {plan.problem.geometry.batch == plan.samples ? 0 : at.n,
+    return {plan.problem.shape.batch == plan.samples ? 0 : at.n,
             {position(0), position(1), position(2)},
             at.phase,
             plan.groups > 1 ? at.group : 0,
@@ -167,10 +167,10 @@ class microkernel_loops : tile_traits<Layer> {
     if constexpr (!pixel_lanes) {
       if constexpr (plan.prefetches_tile) microkernel_store<Layer>::prefetch_channels(o.dst, at, f);
       sum_phase<Edge>(s, o, at, f, ahead);
-      microkernel_store<Layer>::store_channels(s, o.dst, o.batch, at, f);
+      microkernel_store<Layer>::store_channels(s, o, at, f);
     } else if constexpr (last_phases == 1) {
       sum_phase<Edge>(s, o, at, f, ahead);
-      microkernel_store<Layer>::store_pixels(&s, o.dst, o.batch, at, f.d, f.h);
+      microkernel_store<Layer>::store_pixels(&s, o, at, f.d, f.h);
     } else {
       results kept[last_phases];
       for (index_t m = 0, count = concealed(last_phases); m < count; ++m) {
@@ -178,7 +178,7 @@ class microkernel_loops : tile_traits<Layer> {
         sum_phase<Edge>(s, o, at, {f.d, f.h, w}, ahead);
         tile::for_each_sum([&](int p, int j) KILN_DETAIL_LAMBDA_INLINE { kept[w.output].at[p][j] = s.at[p][j]; });
       }
-      microkernel_store<Layer>::store_pixels(kept, o.dst, o.batch, at, f.d, f.h);
+      microkernel_store<Layer>::store_pixels(kept, o, at, f.d, f.h);
     }
     return ahead;
   }

@@ -15,11 +15,13 @@ class microkernel_store : tile_traits<Layer> {
   using sums = typename tile::results;
   using pointer = typename tile::target_pointer;
   using V = typename tile::R;
+  using writer = typename operands<Layer>::writer;
 
  public:
   /// Stores one phase of a tile whose lanes are channels.
-  KILN_DETAIL_INLINE static void store_channels(const sums& s, window<pointer> dst, index_t batch, const tile_place& at,
-                                                const tile_phase& f) {
+  KILN_DETAIL_INLINE static void store_channels(const sums& s, const operands<Layer>& o, const tile_place& at, const tile_phase& f) {
+ const window<pointer> dst = o.dst;
+ const writer out = o.writer_for(at);
     const point first = first_output(at, f.d.output, f.h.output, f.w.output);
     const index_t column = at.panel * width;
     const index_t offset = dst.shift + offset_of(target, first) + column;
@@ -27,26 +29,27 @@ class microkernel_store : tile_traits<Layer> {
     // Where all tiles have the same columns, even a part of a vector is a constant.
     constexpr index_t usual = min(fold * plan.out_channels, width);
 
-    if (count == usual && is_inside(first, batch, plan.axes[2].fold)) {
+    if (count == usual && is_inside(first, o.batch, plan.axes[2].fold)) {
       tile::for_each_sum([&](int p, int j) KILN_DETAIL_LAMBDA_INLINE {
-        operands<Layer>::put(dst.data + offset + vector_offset(p, j), s.at[p][j], {0, min(usual - j * lanes, lanes)});
+        out.put(dst.data + offset + vector_offset(p, j), s.at[p][j], j, {0, min(usual - j * lanes, lanes)});
       });
     } else {
       sums copy;
       tile::for_each_sum([&](int p, int j) KILN_DETAIL_LAMBDA_INLINE { copy.at[p][j] = s.at[p][j]; });
-      store_channels_cropped(copy, displaced(dst.data, offset), batch, first, column, count);
+      store_channels_cropped(copy, displaced(dst.data, offset), o.batch, first, column, count, out);
     }
   }
 
   /// Stores a tile whose lanes are pixels. `s` holds the phases of the last axis, in the order of their outputs.
-  KILN_DETAIL_INLINE static void store_pixels(const sums* s, window<pointer> dst, index_t batch, const tile_place& at,
-                                              const phase& d, const phase& h) {
+  KILN_DETAIL_INLINE static void store_pixels(const sums* s, const operands<Layer>& o, const tile_place& at, const phase& d, const phase& h) {
+ const window<pointer> dst = o.dst;
+ const writer out = o.writer_for(at);
     const point first = first_output(at, d.output, h.output, -plan.axes[2].lead);
     const pointer to = displaced(dst.data, dst.shift + offset_of(target, first));
     constexpr index_t channels = nr / fold;
     const bool all_channels = plan.out_channels % channels == 0 || at.channel + channels <= plan.out_channels;
 
-    if (all_channels && is_inside(first, batch, ways)) {
+    if (all_channels && is_inside(first, o.batch, ways)) {
       KILN_DETAIL_UNROLL
       for (int row = 0; row < rows; ++row) {
         KILN_DETAIL_UNROLL
@@ -55,15 +58,15 @@ class microkernel_store : tile_traits<Layer> {
           weave(s, p, row, run);
           KILN_DETAIL_UNROLL
           for (int i = 0; i < ways; ++i)
-            operands<Layer>::put(to + distance_of(target, row_step(p, row)) + i * lanes, run[i], {0, lanes});
+            out.put(to + distance_of(target, row_step(p, row)) + i * lanes, run[i], row * row_columns, {0, lanes});
         }
       }
     } else if constexpr (plan.axes[2].phases > 1) {
-      store_pixels_cropped(s, to, batch, first, plan.out_channels - at.channel);
+      store_pixels_cropped(s, to, o.batch, first, plan.out_channels - at.channel, out);
     } else {
       sums copy;
       tile::for_each_sum([&](int p, int j) KILN_DETAIL_LAMBDA_INLINE { copy.at[p][j] = s->at[p][j]; });
-      store_pixels_cropped(&copy, to, batch, first, plan.out_channels - at.channel);
+      store_pixels_cropped(&copy, to, o.batch, first, plan.out_channels - at.channel, out);
     }
   }
 
@@ -81,7 +84,8 @@ class microkernel_store : tile_traits<Layer> {
  private:
   /// A row of outputs weaves `ways` vectors together, and a tile's columns make `rows` such rows.
   static constexpr int ways = static_cast<int>(plan.axes[2].output_stride);
-  static constexpr int rows = static_cast<int>(nr / plan.axes[2].fold);
+  static constexpr int row_columns = static_cast<int>(plan.axes[2].fold);
+  static constexpr int rows = nr / row_columns;
 
   KILN_DETAIL_INLINE static point first_output(const tile_place& at, index_t d, index_t h, index_t w) {
     return {at.n,
@@ -140,7 +144,7 @@ class microkernel_store : tile_traits<Layer> {
   }
 
   KILN_DETAIL_NOINLINE static void store_channels_cropped(const sums& s, pointer to, index_t batch, point first,
-                                                          index_t column, index_t count) {
+                                                          index_t column, index_t count, const writer& out) {
     KILN_DETAIL_ROLLED
     for (int p = 0; p < mr; ++p) {
       const point step = output_step(p, 0);
@@ -153,14 +157,13 @@ class microkernel_store : tile_traits<Layer> {
       }
       KILN_DETAIL_UNROLL
       for (int j = 0; j < nr; ++j) {
-        operands<Layer>::put_clipped(displaced(to, vector_offset(p, j)), 0, s.at[p][j],
-                                     {valid.begin - j * lanes, valid.end - j * lanes});
+        out.put_clipped(displaced(to, vector_offset(p, j)), 0, s.at[p][j], j, {valid.begin - j * lanes, valid.end - j * lanes});
       }
     }
   }
 
   KILN_DETAIL_NOINLINE static void store_pixels_cropped(const sums* s, pointer to, index_t batch, point first,
-                                                        index_t channels) {
+                                                        index_t channels, const writer& out) {
     KILN_DETAIL_ROLLED
     for (int p = 0; p < mr; ++p) {
       const index_t w = first.x[2] + output_step(p, 0).x[2];
@@ -173,8 +176,7 @@ class microkernel_store : tile_traits<Layer> {
         weave(s, p, row, run);
         KILN_DETAIL_UNROLL
         for (int i = 0; i < ways; ++i) {
-          operands<Layer>::put_clipped(displaced(to, distance_of(target, step)), i * lanes, run[i],
-                                       {-w, plan.axes[2].out - w});
+          out.put_clipped(displaced(to, distance_of(target, step)), i * lanes, run[i], row * row_columns, {-w, plan.axes[2].out - w});
         }
       }
     }

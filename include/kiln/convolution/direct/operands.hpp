@@ -1,8 +1,8 @@
 // What the kernels of a task are given, and how their sums start, become real values and are stored.
 #pragma once
 
+#include <kiln/convolution/common/epilogue.hpp>
 #include <kiln/convolution/direct/registers.hpp>
-#include <kiln/simd/activate.hpp>
 
 namespace kiln::detail::inline KILN_DETAIL_TARGET {
 
@@ -22,17 +22,19 @@ struct operands {
   using T = typename tile::T;
   using V = typename tile::V;
   using R = typename tile::R;
-  using W = typename Layer::weight;
+  using W = typename tile::W;
   static constexpr const direct_plan& plan = Layer::plan;
 
-  window<const typename Layer::operand*> src;
+  window<const typename tile::operand*> src;
   const W* packed;
   const T* bias;  ///< May be null. If the plan has a bias_size(), it is already laid out by column.
   window<typename tile::target_pointer> dst;
   index_t batch;
   const T* scales = nullptr;  ///< What one unit of an 8-bit layer's sums stands for, laid out as the bias is.
   int zero_point = 0;         ///< As quads hold it.
-  index_t seam = 0;           ///< From where the input before the layer's seam would lie, to where it does.
+  index_t seam = 0;           ///< From where a stream's history would lie, to where it does.
+  only_if<Layer::has_alpha, const T*> alpha{};          ///< Laid out as the bias is.
+  only_if<Layer::post.addend_apart, index_t> addend{};  ///< How far beyond `dst` it lies.
 
   [[nodiscard]] KILN_DETAIL_INLINE const W* panel(const tile_place& at) const {
     constexpr index_t channel_blocks = plan.channel_blocks();
@@ -45,7 +47,8 @@ struct operands {
   /// What to add to the address of inputs that start at `cell` along `Axis`.
   template <int Axis>
   [[nodiscard]] KILN_DETAIL_INLINE index_t across_seam(index_t cell) const {
-    return Layer::seam.axis == Axis && cell < Layer::seam.cells ? seam : 0;
+    constexpr bool crosses = plan.can_read_seam() && Layer::problem.stream.axis == Axis;
+    return crosses && cell < Layer::problem.stream.history ? seam : 0;
   }
 
   /// What the sums of column `j` start from. Where the plan sums weights, `weight_sum()` gives those that they take.
@@ -72,16 +75,36 @@ struct operands {
     }
   }
 
-  /// Finishes and stores the lanes `kept` of a vector that belongs at `to`.
-  KILN_DETAIL_INLINE static void put(typename tile::target_pointer to, R value, interval kept) {
-    if constexpr (Layer::accumulates) value = value + load_lanes<R>(to, kept.begin, kept.end);
-    store_lanes(to, activate<Layer::activation>(value), kept.begin, kept.end);
-  }
+  /// Finishes and stores the values of one tile.
+  struct writer {
+    only_if<Layer::has_alpha, std::array<R, tile::nr>> alpha;
+    only_if<Layer::post.addend_apart, index_t> addend;
 
-  /// The same for a vector that belongs at `row[at]`, wherever that is, of which `row[valid]` exists.
-  KILN_DETAIL_INLINE static void put_clipped(typename tile::target_pointer row, index_t at, R value, interval valid) {
-    const interval kept = intersect({valid.begin - at, valid.end - at}, {0, R::lanes});
-    if (!kept.empty()) put(displaced(row, at), value, kept);
+    /// For the lanes `kept` of a vector of column `j` that belongs at `to`.
+    KILN_DETAIL_INLINE void put(typename tile::target_pointer to, R value, [[maybe_unused]] int j,
+                                interval kept) const {
+      R own{};
+      auto added = to;
+      if constexpr (Layer::has_alpha) own = alpha[j];
+      if constexpr (Layer::post.addend_apart) added = displaced(to, addend);
+      store_lanes(to, finish<without_bias(Layer::post)>(value, R{}, own, added, kept), kept.begin, kept.end);
+    }
+
+    /// The same for a vector that belongs at `row[at]`, wherever that is, of which `row[valid]` exists.
+    KILN_DETAIL_INLINE void put_clipped(typename tile::target_pointer row, index_t at, R value, int j,
+                                        interval valid) const {
+      const interval kept = intersect({valid.begin - at, valid.end - at}, {0, R::lanes});
+      if (!kept.empty()) put(displaced(row, at), value, j, kept);
+    }
+  };
+
+  [[nodiscard]] KILN_DETAIL_INLINE writer writer_for([[maybe_unused]] const tile_place& at) const {
+    writer result{{}, addend};
+    if constexpr (Layer::has_alpha) {
+      KILN_DETAIL_UNROLL
+      for (int j = 0; j < tile::nr; ++j) result.alpha[j] = column_of(alpha, at, j);
+    }
+    return result;
   }
 
  private:

@@ -11,29 +11,13 @@
 
 namespace kiln::detail::inline KILN_DETAIL_TARGET {
 
-/// Where a plan finds its weights.
-struct weight_map {
-  strides within;  ///< Within a group: by input channel, output channel and kernel index, in the plan's order of axes.
-  index_t group;   ///< From one group to the next.
-};
-
-/// The map with which an adjoint plan reads the plain weights of `forward`: transposed, and flipped on every axis.
-constexpr weight_map adjoint_weights(const conv_geometry& forward, const conv_problem& adjoint) {
-  const index_t row = forward.axes[2].kernel;
-  const index_t plane = forward.axes[1].kernel * row;
-  const index_t taps = forward.axes[0].kernel * plane;
-  const strides flipped{
-      .sample = taps, .channel = forward.out_channels * taps, .spatial = {-plane, -row, -1}, .origin = taps - 1};
-  return {adjoint.reordered(flipped), forward.in_channels * forward.out_channels * taps};
-}
-
 template <class Layer, weight_map Map>
 class packer {
   static constexpr strides weights_at = Map.within;
   static constexpr const direct_plan& plan = Layer::plan;
   static constexpr index_t width = plan.width();
   static constexpr index_t absent = -1;
-  using T = typename Layer::weight;
+  using T = typename Layer::lanes::weight;
 
  public:
   static constexpr index_t panel_size = plan.panel_size();
@@ -71,7 +55,9 @@ class packer {
  private:
   static constexpr index_t taps = plan.taps();
   static constexpr index_t tap_rows = plan.tap_rows();
-  static constexpr bool adjoint = Layer::is_adjoint;
+  static constexpr bool flipped = Map.flipped;
+  /// Where the first kernel starts.
+  static constexpr index_t lowest = weights_at.origin - (flipped ? taps - 1 : 0);
 
   /// The row of a panel for a tap and an input channel. A tile that works by rows takes a row's taps together.
   KILN_DETAIL_INLINE static constexpr std::size_t row_at(std::size_t tap, std::size_t channel) {
@@ -79,13 +65,16 @@ class packer {
     return (tap / together * tap_rows + channel) * together + tap % together;
   }
 
-  /// Whether the weights of each lane lie in runs, as plain ones do: all of them for an adjoint, and otherwise those of
-  /// one input channel, in the order of the kernel.
-  static constexpr bool has_runs =
-      adjoint || (plan.fold() == 1 && taps >= 4 && taps <= 256 && weights_at.block == 1 && weights_at.channel == taps &&
-                  (plan.axes[2].kernel == 1 || weights_at.spatial[2] == 1) &&
-                  (plan.axes[1].kernel == 1 || weights_at.spatial[1] == plan.axes[2].kernel) &&
-                  (plan.axes[0].kernel == 1 || weights_at.spatial[0] == plan.axes[1].kernel * plan.axes[2].kernel));
+  /// Whether the weights of each lane lie in runs, as plain ones do: all of them if they are flipped, and otherwise
+  /// those of one input channel, in the order of the kernel.
+  static constexpr bool has_runs = [] {
+    index_t step = flipped ? -1 : 1;
+    for (int i = 2; i >= 0; step *= plan.axes[i--].kernel) {
+      if (plan.axes[i].kernel > 1 && weights_at.spatial[i] != step) return false;
+    }
+    if (flipped) return Map.input_block == 1 && weights_at.sample == taps;
+    return plan.fold() == 1 && taps >= 4 && taps <= 256 && weights_at.block == 1 && weights_at.channel == taps;
+  }();
   static constexpr bool transposes = has_runs && !Layer::quantized && !plan.pixel_lanes() && plan.lanes > 1;
 
   /// The place of each kernel index among a panel's taps.
@@ -100,7 +89,7 @@ class packer {
 
   /// The row of a panel that element `at` of a lane's weights belongs in, counting by input channel and kernel index.
   KILN_DETAIL_INLINE static std::size_t row_of(std::size_t at) {
-    if constexpr (adjoint) {
+    if constexpr (flipped) {
       return row_at(taps - 1 - at % taps, at / taps);
     } else {
       static constexpr auto places = tap_places();
@@ -138,18 +127,18 @@ class packer {
     using V = vec<T, plan.lanes>;
     constexpr index_t lane_stride = plan.use == lane_use::depthwise ? Map.group : weights_at.channel;
     constexpr index_t channel_blocks = plan.channel_blocks();
-    constexpr bool whole = (adjoint ? plan.in_channels * taps : taps) % V::lanes == 0;
-    if constexpr (plan.use == lane_use::depthwise && lane_stride == taps && (adjoint || weights_at.origin == 0) &&
+    constexpr bool whole = (flipped ? plan.in_channels * taps : taps) % V::lanes == 0;
+    if constexpr (plan.use == lane_use::depthwise && lane_stride == taps && lowest == 0 &&
                   suits_reweaving(taps, V::lanes)) {
       if ((panel + 1) * width <= plan.out_channels) return unweave_panel<V>(weights + panel * width * taps, to);
     }
-    const index_t run_channels = adjoint ? channels.size() : 1;
+    const index_t run_channels = flipped ? channels.size() : 1;
     for (index_t c = channels.begin; c < channels.end; c += run_channels) {
       for (index_t lane = 0; lane < width; lane += V::lanes) {
         const index_t channel = panel % channel_blocks * width + lane;
         const index_t rows = plan.out_channels % width == 0 ? V::lanes : plan.out_channels - channel;
         const index_t start = panel / channel_blocks * Map.group + channel * lane_stride + c * weights_at.sample;
-        const W* const from = displaced(weights, adjoint ? start : start + weights_at.origin);
+        const W* const from = displaced(weights, start + lowest);
         for (index_t first = 0; first < run_channels * taps; first += V::lanes) {
           const index_t count = whole ? V::lanes : min(run_channels * taps - first, V::lanes);
           V square[V::lanes];
@@ -191,13 +180,13 @@ class packer {
   /// The weights that meet lane `c` of the input channels. Those of the first channel are at `first`.
   template <class W>
   KILN_DETAIL_INLINE static constexpr T lane_of(const W* first, index_t c) {
-    constexpr int depth = depth_of(Layer::arithmetic);
+    constexpr int depth = depth_of(Layer::problem.multiply);
     if constexpr (depth == 1) {
-      return static_cast<T>(first[c * weights_at.sample]);
+      return static_cast<T>(first[Map.input(c)]);
     } else {
       std::uint32_t word = 0;
-      for (int i = 0; i < depth && c * depth + i < Layer::forward.in_channels; ++i) {
-        const auto bits = static_cast<std::uint32_t>(int{first[(c * depth + i) * weights_at.sample]});
+      for (int i = 0; i < depth && c * depth + i < Layer::problem.shape.in_channels; ++i) {
+        const auto bits = static_cast<std::uint32_t>(int{first[Map.input(c * depth + i)]});
         word |= (bits & ((1U << 32 / depth) - 1)) << 32 / depth * i;
       }
       return static_cast<T>(word);
@@ -210,8 +199,8 @@ class packer {
       for (index_t i = 0; i < width; ++i) {
         const index_t offset = locate(panel, i, kernel);
         std::uint32_t total = 0;
-        for (index_t c = 0; offset != absent && c < Layer::forward.in_channels; ++c) {
-          total += static_cast<std::uint32_t>(int{weights[offset + c * weights_at.sample]});
+        for (index_t c = 0; offset != absent && c < Layer::problem.shape.in_channels; ++c) {
+          total += static_cast<std::uint32_t>(int{weights[offset + Map.input(c)]});
         }
         *to++ = static_cast<T>(total);
       }

@@ -6,13 +6,13 @@
 
 #include <array>
 #include <kiln/convolution/common/stage_layout.hpp>
-#include <kiln/convolution/direct/search.hpp>
-#include <kiln/convolution/direct/tiling.hpp>
+#include <kiln/convolution/direct/cost.hpp>
+
 #include <kiln/convolution/problem/algorithm.hpp>
 
 namespace kiln::detail {
 
-struct direct_plan : tiling {
+struct direct_plan : register_tile {
   conv_problem problem;
   double cost_per_sample = 0;
 
@@ -73,7 +73,7 @@ struct direct_plan : tiling {
   }
 
   [[nodiscard]] constexpr stage_format format(bool spread) const {
-    return {64 / problem.element_bytes, pixel_lanes() ? lanes : 0, spread};
+    return {64 / problem.element_bytes(), pixel_lanes() ? lanes : 0, spread};
   }
   [[nodiscard]] constexpr input_stage inputs() const {
     return {axes, {block_samples, slice_inputs(), block}, format(true)};
@@ -100,7 +100,46 @@ struct direct_plan : tiling {
 
   /// The scales of a slice of an 8-bit layer, laid out as the bias is.
   [[nodiscard]] constexpr index_t scales_size() const {
-    return problem.quantized ? max(bias_size(), slice_outputs()) : 0;
+    return problem.quantized() ? max(bias_size(), slice_outputs()) : 0;
+  }
+
+  [[nodiscard]] constexpr index_t packed_bytes(index_t weights) const {
+    return weights * (problem.quantized() && lanes == 1 ? 1 : problem.element_bytes());
+  }
+
+  /// Where the parts of a thread's scratch start, in bytes. A `stage_contents` comes first.
+  struct thread_layout {
+    index_t src_stage, dst_stage, bias, alpha, scales, end;
+  };
+  [[nodiscard]] constexpr thread_layout thread_parts() const {
+    const index_t element = problem.element_bytes();
+    thread_layout at{};
+    at.src_stage = stages_src ? round_up(sizeof(stage_contents), cache_line) : 0;
+    at.dst_stage = at.src_stage + src_stage().size * (problem.quantized() && lanes == 1 ? 2 : element);
+    at.bias = at.dst_stage + dst_stage().size * element;
+    at.alpha = at.bias + bias_size() * element;
+    at.scales = at.alpha + (takes_alpha(problem.post.activation) ? bias_size() * element : 0);
+    at.end = at.scales + scales_size() * element;
+    return at;
+  }
+
+  /// A thread that packs for itself also keeps the number of its slice, in a line, and then the slice.
+  [[nodiscard]] constexpr scratch_need scratch(conv_job purpose) const {
+    const index_t own = thread_parts().end;
+    if (purpose == conv_job::packed) return {0, own};
+    if (!packs_in_task) return {packed_bytes(packed_size()), own};
+    return {0, round_up(own, cache_line) + index_t{cache_line} + packed_bytes(slice_weights())};
+  }
+
+  /// Whether the kernel can find a stream's history apart from its chunk: the row kernel finds each tap of an outer
+  /// axis, and each tile of a row, by an offset of its own.
+  [[nodiscard]] constexpr bool can_read_seam() const {
+    const int axis = problem.stream.axis;
+    return axis >= 0 && problem.stream.history > 0 && by_rows && !stages_src && axes[axis].input_stride == 1;
+  }
+  /// The first inputs after the seam, which tiles read along with the history, and so must follow it too.
+  [[nodiscard]] constexpr index_t seam_overlap() const {
+    return problem.stream.axis == 2 ? round_up(axes[2].halo, span(2)) : 0;
   }
 
   [[nodiscard]] constexpr variant_summary summary() const {
@@ -113,9 +152,8 @@ struct direct_plan : tiling {
 /// Grows a task from one tile until it is worth a call, wastes little on halos, and reuses the weights that it loads.
 class task_planner {
  public:
-  constexpr task_planner(const conv_problem& problem, const machine& target, const costed_tiling& chosen)
-      : plan_{chosen.tile, problem}, cache_bytes_(target.level2_bytes) {
-    batch_ = problem.geometry.batch == dynamic ? typical_batch : problem.geometry.batch;
+  constexpr task_planner(const conv_problem& problem, const machine& target, const register_tile& chosen)
+      : plan_{chosen, problem}, cache_bytes_(target.level2_bytes), batch_(problem.shape.planned_batch()) {
     plan_.cost_per_sample = chosen.cost / real(batch_);
     plan_.block_samples = plan_.samples;
     plan_.block = {plan_.span(0), plan_.span(1), plan_.span(2)};
@@ -141,7 +179,7 @@ class task_planner {
   [[nodiscard]] static constexpr index_t footprint(const direct_plan& p) {
     const bool rereads = !p.stages_src && (p.weight_stationary || p.pixel_lanes());
     return (p.src_stage().size + p.dst_stage().size + (rereads ? saturating_volume(p.inputs().box()) : 0)) *
-           p.problem.element_bytes;
+           p.problem.element_bytes();
   }
   [[nodiscard]] constexpr bool fits(const direct_plan& p) const { return footprint(p) <= cache_bytes_ * 5 / 8; }
 
@@ -157,7 +195,7 @@ class task_planner {
   }
 
   constexpr void choose_slice() {
-    const index_t group_bytes = plan_.packed_size() / plan_.groups * plan_.problem.element_bytes;
+    const index_t group_bytes = plan_.packed_size() / plan_.groups * plan_.problem.element_bytes();
     plan_.weight_stationary = group_bytes > cache_bytes_ / 8 && plan_.use != lane_use::depthwise && !plan_.by_rows;
     if (plan_.weight_stationary) {
       const index_t positions = batch_ * plan_.axes[0].positions * plan_.axes[1].positions * plan_.axes[2].positions;
@@ -214,7 +252,7 @@ class task_planner {
     for (const index_t axis : order) {
       direct_plan grown = plan_;
       if (axis == batch_axis) {
-        const index_t limit = plan_.problem.geometry.batch == dynamic ? 4 * typical_batch : batch_;
+        const index_t limit = plan_.problem.shape.batch == dynamic ? 4 * typical_batch : batch_;
         grown.block_samples = min(2 * plan_.block_samples, round_up(limit, plan_.samples));
       } else {
         const index_t whole = round_up(plan_.axes[axis].positions, plan_.span(static_cast<int>(axis)));
@@ -232,13 +270,13 @@ class task_planner {
   constexpr void choose_prefetching(const machine& target) {
     const auto exceeds_cache = [&](point extent) {
       extent.n = batch_;
-      return saturating_volume(extent) > 2 * cache_bytes_ / plan_.problem.element_bytes;
+      return saturating_volume(extent) > 2 * cache_bytes_ / plan_.problem.element_bytes();
     };
-    const bool large_dst = exceeds_cache(plan_.problem.geometry.dst_extent());
+    const bool large_dst = exceeds_cache(plan_.problem.lane_shape().dst_extent());
     // The processor follows a kernel that runs along rows, but not one that gathers from many planes.
     const bool streams = plan_.by_rows && plan_.in_channels == 1 && !plan_.stages_src && !plan_.stages_dst;
     const bool looks_ahead = target.prefetches_to_level2 && !streams;
-    const bool large_src = exceeds_cache(plan_.problem.geometry.src_extent());
+    const bool large_src = exceeds_cache(plan_.problem.lane_shape().src_extent());
     // A long tile would look ahead in bursts too large for the processor's buffers, but has time for a line a step.
     plan_.prefetches_planes = large_src && (!looks_ahead || uses_of_a_row(plan_) >= 12) && plan_.pixel_lanes() &&
                               !plan_.stages_src && plan_.in_channels > 8 && plan_.points[0] * plan_.points[1] == 1 &&
@@ -257,7 +295,7 @@ class task_planner {
     const index_t fetched =
         (plan_.prefetches_src ? saturating_volume(plan_.inputs().box()) / plan_.slices_per_group() : 0) +
         (plan_.prefetches_dst ? saturating_volume(plan_.dst_box()) : 0);
-    const index_t lines = fetched * plan_.problem.element_bytes / 64;
+    const index_t lines = fetched * plan_.problem.element_bytes() / 64;
     if (lines <= 2 * burst_lines * plan_.task_steps()) return;
     plan_.prefetch_interval = plan_.segment(plan_.src_stage().layout);
     while (plan_.prefetch_interval >= 8 && plan_.prefetch_interval % 2 == 0 && lines > burst_lines * plan_.task_steps())
@@ -266,8 +304,8 @@ class task_planner {
 
   /// Packing in tasks takes the slices in turn, so each stages the inputs again. That pays if the weights are larger.
   constexpr void choose_packing() {
-    const index_t bytes = plan_.problem.element_bytes;
-    point inputs = plan_.problem.geometry.src_extent();
+    const index_t bytes = plan_.problem.element_bytes();
+    point inputs = plan_.problem.lane_shape().src_extent();
     inputs.n = batch_;
     const bool restaging_pays = !plan_.stages_src ||
                                 saturating_volume(inputs) < 2 * plan_.packed_size() / plan_.slices_per_group() ||
@@ -286,12 +324,7 @@ class task_planner {
 
   direct_plan plan_;
   index_t cache_bytes_;
-  index_t batch_ = 1;
+  index_t batch_;
 };
-
-constexpr direct_plan make_plan(const conv_problem& problem, const machine& target, const ranked_tilings& ranked,
-                                int variant) {
-  return task_planner(problem, target, ranked.entries[variant >= 0 && variant < ranked.count ? variant : 0]).plan();
-}
 
 }  // namespace kiln::detail

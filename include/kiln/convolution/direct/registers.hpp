@@ -34,7 +34,10 @@ template <class Layer>
 struct tile_traits {
   static constexpr const direct_plan& plan = Layer::plan;
   using T = typename Layer::compute;
-  using V = vec<typename Layer::sum, plan.lanes>;
+  using W = typename Layer::lanes::weight;
+  /// What the kernel reads.
+  using operand = std::conditional_t<plan.stages_src, typename Layer::lanes::input, typename Layer::src_element>;
+  using V = vec<typename Layer::lanes::sum, plan.lanes>;
   using R = vec<T, plan.lanes>;
 
   using D = typename Layer::dst_element;
@@ -48,6 +51,10 @@ struct tile_traits {
   static constexpr index_t fold = plan.fold();
   static constexpr bool pixel_lanes = plan.pixel_lanes();
   static constexpr std::array<index_t, 3> span{plan.span(0), plan.span(1), plan.span(2)};
+
+  /// Whether every task of a call covers all of an axis.
+  template <int Axis>
+  static constexpr bool spans = plan.block[Axis] >= plan.axes[Axis].positions && Layer::problem.stream.axis != Axis;
 
   /// What the kernel reads and writes: a tensor or its stage.
   static constexpr strides source = plan.src_stage().layout;
@@ -93,7 +100,7 @@ struct tile_traits {
   }
 
   /// Asks for what a later tile will read from the same row of a plane.
-  KILN_DETAIL_INLINE static void prefetch_plane([[maybe_unused]] const typename Layer::operand* from) {
+  KILN_DETAIL_INLINE static void prefetch_plane([[maybe_unused]] const operand* from) {
     if constexpr (plan.prefetches_planes) {
       constexpr index_t line = 64 / sizeof *from;
       constexpr index_t length = span[2];
@@ -103,7 +110,7 @@ struct tile_traits {
   }
 
   /// Column `j` of a row of a panel.
-  KILN_DETAIL_INLINE static V weight(const typename Layer::weight* row, int j) {
+  KILN_DETAIL_INLINE static V weight(const W* row, int j) {
     if constexpr (pixel_lanes) return broadcast<V>(row[j]);
     return vector_at(row + j * lanes);
   }

@@ -19,8 +19,8 @@ class row_kernel : tile_traits<Layer> {
       tile::target, tile::width;
   using typename tile::R;
   using typename tile::V;
-  using T = typename Layer::operand;
-  using W = typename Layer::weight;
+  using T = typename tile::operand;
+  using W = typename tile::W;
 
   static constexpr phased_axis last = plan.axes[2];
   static constexpr int ways = static_cast<int>(last.output_stride);
@@ -97,8 +97,8 @@ class row_kernel : tile_traits<Layer> {
       for (const step* s = concealed(+r.steps); s != end; ++s) take(*s);
     }
 
-    const auto to =
-        displaced(r.dst, distance_of(target, {0, at.group * plan.out_channels + at.channel, {0, 0, x * ways}}));
+    const auto out = o.writer_for(at);
+    const auto to = displaced(r.dst, distance_of(target, {0, at.group * plan.out_channels + at.channel, {0, 0, x * ways}}));
     KILN_DETAIL_UNROLL
     for (int j = 0; j < nr; ++j) {
       if (tile::fold > 1 && (r.folded >> j % tile::fold & 1U) == 0) continue;
@@ -109,7 +109,7 @@ class row_kernel : tile_traits<Layer> {
         R values[ways];
         KILN_DETAIL_UNROLL
         for (int m = 0; m < ways; ++m) values[m] = real(sums[p][m][j]);
-        store_point<X>(to, values, p, j);
+        store_point<X>(out, to, values, p, j);
       }
     }
   }
@@ -178,7 +178,7 @@ class row_kernel : tile_traits<Layer> {
           }
         };
         for_each_part([](V& copy, const V& sum) KILN_DETAIL_LAMBDA_INLINE { copy = sum; });
-        multiply_add<count, taps * together, false, Layer::arithmetic, in_place>(
+        multiply_add<count, taps * together, false, Layer::problem.multiply, in_place>(
             part, [&](int p, int /*column*/) KILN_DETAIL_LAMBDA_INLINE { return input(from, first + p, j, live); },
             [&](int c) KILN_DETAIL_LAMBDA_INLINE {
               return tile::weight(weights + (K + c / together) * width, j + c % together);
@@ -212,7 +212,7 @@ class row_kernel : tile_traits<Layer> {
           const index_t from_first = x - shifts[i / together];
           if (from_first < 0 || from_first >= last.reach(MR) || from_first % last.input_stride != 0) continue;
           V& sum = sums[from_first / last.input_stride][phases[i / together]][j + i % together];
-          sum = settled(add_product_in_place<Layer::arithmetic>(passing, held[i / together][i % together], sum));
+          sum = settled(add_product_in_place<Layer::problem.multiply>(passing, held[i / together][i % together], sum));
         }
       }
     }
@@ -255,7 +255,7 @@ class row_kernel : tile_traits<Layer> {
 
   /// Stores the phases of column `j` of point `p`.
   template <index_t X>
-  KILN_DETAIL_INLINE static void store_point(typename tile::target_pointer to, const R* values, int p, int j) {
+  KILN_DETAIL_INLINE static void store_point(const typename operands<Layer>::writer& out, typename tile::target_pointer to, const R* values, int p, int j) {
     const index_t first = p * point_span * ways;
     constexpr index_t outputs = X == anywhere ? tile::span[2] * ways : last.out - X * ways;
     R woven[ways];
@@ -263,12 +263,11 @@ class row_kernel : tile_traits<Layer> {
     KILN_DETAIL_UNROLL
     for (int m = 0; m < ways; ++m) {
       if constexpr (pixel_lanes) {
-        operands<Layer>::put_clipped(displaced(to, distance_of(target, tile::row_step(j))), first + m * lanes, woven[m],
-                                     {0, outputs});
+        out.put_clipped(displaced(to, distance_of(target, tile::row_step(j))), first + m * lanes, woven[m], j, {0, outputs});
       } else if (first + m < outputs) {
         if constexpr (plan.prefetches_row)
           prefetch_output(to, distance_of(target, {0, j * lanes, {0, 0, first + m}}), j);
-        operands<Layer>::put(to + distance_of(target, {0, j * lanes, {0, 0, first + m}}), values[m], {0, lanes_of(j)});
+        out.put(to + distance_of(target, {0, j * lanes, {0, 0, first + m}}), values[m], j, {0, lanes_of(j)});
       }
     }
   }

@@ -20,39 +20,19 @@ class direct_pass {
   using T = typename Layer::compute;
   using S = typename Layer::src_element;
   using D = typename Layer::dst_element;
-  using operand = typename Layer::operand;
-  using weight = typename Layer::weight;
+  using operand = typename tile_traits<Layer>::operand;
+  using weight = typename Layer::lanes::weight;
 
-  // A thread's scratch, in bytes: what its stage holds, the input stage, the output stage, and the bias and scales by
-  // column.
-  static constexpr index_t element = sizeof(T);
-  static constexpr index_t src_stage_at = plan.stages_src ? round_up(sizeof(stage_contents), cache_line) : 0;
-  static constexpr index_t dst_stage_at = src_stage_at + plan.src_stage().size * index_t{sizeof(operand)};
-  static constexpr index_t bias_at = dst_stage_at + plan.dst_stage().size * element;
-
-  static constexpr index_t scales_at = bias_at + plan.bias_size() * element;
-  static constexpr index_t thread_bytes = scales_at + plan.scales_size() * element;
-
-  // A thread that packs for itself also keeps the number of its slice, and then the slice.
-  static constexpr index_t slice_at = round_up(thread_bytes, cache_line);
-
-  template <class Weights>
-  static constexpr weight_map map_of = Layer::template map_of<Weights>;
+  static constexpr direct_plan::thread_layout own_at = plan.thread_parts();
+  static constexpr index_t slice_at = round_up(own_at.end, cache_line);
 
  public:
   using arguments = typename Layer::arguments;
   using packed_element = weight;
-  static constexpr index_t packed_size = plan.packed_size();
-  static constexpr scratch_need packed_need{0, thread_bytes};
-  static constexpr scratch_need plain_need =
-      plan.packs_in_task
-          ? scratch_need{0, slice_at + index_t{cache_line} + plan.slice_weights() * index_t{sizeof(weight)}}
-          : scratch_need{packed_size * index_t{sizeof(weight)}, thread_bytes};
-  static constexpr variant_summary summary = plan.summary();
 
-  template <class Weights>
-  static constexpr void pack(const typename Weights::element* weights, weight* packed) {
-    packer<Layer, map_of<Weights>>::pack_all(weights, packed);
+  template <weight_map Map>
+  static constexpr void pack(const typename Layer::weights_element* weights, weight* packed) {
+    packer<Layer, Map>::pack_all(weights, packed);
   }
 
   template <class Executor>
@@ -64,7 +44,7 @@ class direct_pass {
   template <class W, class Executor>
   KILN_DETAIL_INLINE static void pack_and_run(const arguments& a, const W* weights, const scratch_space& scratch,
                                               Executor& executor) {
-    using Packer = packer<Layer, map_of<typename Layer::plain_weights>>;
+    using Packer = packer<Layer, Layer::problem.plain_weights()>;
     if constexpr (plan.packs_in_task) {
       for (int thread = 0; thread < scratch.threads(); ++thread)
         new (scratch.of_thread<std::byte>(thread) + slice_at) index_t(-1);
@@ -72,8 +52,8 @@ class direct_pass {
                [&](index_t task, std::byte* own) { pack_and_run_task<Packer>(a, weights, task, own); });
     } else {
       auto* const packed = scratch.shared<weight>();
-      run_tasks(executor, Packer::panel_count * Packer::parts, static_cast<double>(plain_need.shared) / 4,
-                [&](index_t task, int /*thread*/) {
+      run_tasks(executor, Packer::panel_count * Packer::parts,
+                static_cast<double>(Packer::panel_count * Packer::panel_size), [&](index_t task, int /*thread*/) {
                   const index_t panel = task / Packer::parts;
                   Packer::pack_part(weights, packed + panel * Packer::panel_size, panel, task % Packer::parts);
                 });
@@ -187,10 +167,12 @@ class direct_pass {
             {box.positions[0].begin, box.positions[1].begin, box.positions[2].begin}};
   }
 
-  KILN_DETAIL_INLINE static const T* bias_by_column(const T* bias, T* columns) {
+  /// Repeats a value of each output channel for every folded phase.
+  KILN_DETAIL_INLINE static const T* by_column(const T* values, std::byte* memory) {
+    T* const columns = reinterpret_cast<T*>(memory);
     constexpr index_t used = plan.fold() * plan.out_channels;
     constexpr index_t size = plan.bias_size();
-    for (index_t i = 0; i < used; i += plan.out_channels) copy_run<vec<T>>(bias, columns + i, plan.out_channels);
+    for (index_t i = 0; i < used; i += plan.out_channels) copy_run<vec<T>>(values, columns + i, plan.out_channels);
     zero_run(columns + used, size - used);
     return columns;
   }
@@ -203,9 +185,9 @@ class direct_pass {
     const V largest = broadcast<V>(bound);
     for (index_t o = 0; o < count; o += V::lanes) {  // NOLINT(bugprone-infinite-loop): it misreads the template.
       const index_t lanes = min(count - o, V::lanes);
-      const T* const given = q.weight_scales.data;
-      const V scale = broadcast<V>(q.src.scale) *
-                      (q.weight_scales.size == 1 ? broadcast<V>(*given) : load_first<V>(given + first + o, lanes));
+      const T* const given = q.weight_scales;
+      const V scale =
+          broadcast<V>(q.src.scale) * (!q.per_channel ? broadcast<V>(*given) : load_first<V>(given + first + o, lanes));
       store_first(columns + o, select(scale < largest, scale, largest), lanes);
     }
     if constexpr (plan.bias_size() == 0) return displaced(columns, -first);
@@ -217,10 +199,11 @@ class direct_pass {
   KILN_DETAIL_INLINE static auto source_of(const arguments& a) {
     if constexpr (!Layer::quantized) {
       return a.src;
-    } else if constexpr (Layer::arithmetic == product::real) {
+    } else if constexpr (Layer::problem.multiply == product::real) {
       return affine_pointer<const S>{a.src, {1, a.quantization.src.zero_point}};
     } else {
-      return word_source<S, Layer::arithmetic, Layer::forward.in_channels>{a.src, a.quantization.src.zero_point};
+      return word_source<S, Layer::problem.multiply, Layer::problem.shape.in_channels>{a.src,
+                                                                                       a.quantization.src.zero_point};
     }
   }
 
@@ -234,12 +217,12 @@ class direct_pass {
 
   /// From the channels of whole groups as the plan counts them, which may be in words, to those of the input.
   KILN_DETAIL_INLINE static constexpr point in_channels(point p) {
-    if (depth_of(Layer::arithmetic) > 1) p.c = p.c / plan.in_channels * Layer::forward.in_channels;
+    if (depth_of(Layer::problem.multiply) > 1) p.c = p.c / plan.in_channels * Layer::problem.shape.in_channels;
     return p;
   }
 
   /// The size of the box that a task reads.
-  static constexpr point src_extent = in_channels(inputs.read_extent(plan.problem.geometry.src_extent().c));
+  static constexpr point src_extent = in_channels(inputs.read_extent(plan.problem.lane_shape().src_extent().c));
   static constexpr point dst_extent = plan.dst_box();
 
   /// Gives the function that, called at every step of a task, fetches the inputs and outputs of the tasks after it.
@@ -259,33 +242,42 @@ class direct_pass {
 
   KILN_DETAIL_NOINLINE static void run_task(const arguments& a, const weight* packed, index_t task,
                                             [[maybe_unused]] std::byte* scratch) {
-    const task_box box = box_of(task, a.batch);
+    task_box box = box_of(task, a.batch);
+    if constexpr (constexpr int axis = Layer::problem.stream.axis; axis >= 0) {
+      interval& along = box.positions[axis];
+      along.end = min(along.end, ceil_div(a.wanted + plan.axes[axis].lead, plan.axes[axis].output_stride));
+      if (along.empty()) return;
+    }
     const output_box out = outputs_of(box);
     operands<Layer> o{{}, packed, a.bias, {}, a.batch};
 
     if constexpr (plan.stages_src) {
-      auto* const memory = reinterpret_cast<operand*>(scratch + src_stage_at);
+      auto* const memory = reinterpret_cast<operand*>(scratch + own_at.src_stage);
       auto& held = *std::launder(reinterpret_cast<stage_contents*>(scratch));
       o.src = {memory, input_stager<inputs, Layer::src_strides>::fill(source_of(a), first_of(box), box.samples.size(),
                                                                       inputs_of(box).size(), memory, held)};
     } else {
       o.src = {a.src, 0};
-      if constexpr (Layer::seam.axis >= 0) o.seam = a.seam;
+      if constexpr (Layer::problem.stream.axis >= 0) o.seam = a.seam;
     }
+    o.alpha = a.alpha;
     if constexpr (plan.bias_size() > 0) {
-      if (a.bias != nullptr) o.bias = bias_by_column(a.bias + out.first.c, reinterpret_cast<T*>(scratch + bias_at));
+      if (a.bias != nullptr) o.bias = by_column(a.bias + out.first.c, scratch + own_at.bias);
+      if constexpr (Layer::has_alpha) o.alpha = by_column(a.alpha + out.first.c, scratch + own_at.alpha);
     }
-
     if constexpr (Layer::quantized) {
-      o.scales = scales_by_column(a.quantization, out.first.c, out.extent.c, reinterpret_cast<T*>(scratch + scales_at));
+      o.scales =
+          scales_by_column(a.quantization, out.first.c, out.extent.c, reinterpret_cast<T*>(scratch + own_at.scales));
       if constexpr (plan.sums_weights) o.zero_point = source_of(a).offset();
     }
 
     if constexpr (plan.stages_dst) {
-      o.dst = {reinterpret_cast<T*>(scratch + dst_stage_at), -offset_of(target, out.first)};
-      if constexpr (Layer::accumulates) exchange<false>(o.dst.data, destination_of(a), box, out);
+      o.dst = {reinterpret_cast<T*>(scratch + own_at.dst_stage), -offset_of(target, out.first)};
+      if constexpr (Layer::post.add != residual::none)
+        exchange<false>(o.dst.data, displaced(destination_of(a), a.addend_offset()), box, out);
     } else {
       o.dst = {destination_of(a), 0};
+      o.addend = a.addend;
     }
     std::conditional_t<plan.by_rows, row_kernel_loops<Layer>, microkernel_loops<Layer>>::run(o, box,
                                                                                              look_ahead(a, task));

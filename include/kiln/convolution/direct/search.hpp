@@ -8,49 +8,50 @@
 namespace kiln::detail {
 
 /// A family of tiles, with the axes whose bits are set in `folds` folded. Its lanes are 0 if it cannot serve the layer.
-constexpr tiling make_family(const conv_problem& p, const machine& target, lane_use use, unsigned folds) {
-  const conv_geometry& g = p.geometry;
-  tiling t{use, 0, g.groups, g.in_channels, g.out_channels};
-  t.sums_weights = depth_of(p.arithmetic) == 4;
+constexpr register_tile make_family(const conv_problem& p, const machine& target, lane_use use, unsigned folds) {
+  const conv_geometry g = p.lane_shape();
+  register_tile t{use, 0, g.groups, g.in_channels, g.out_channels};
+  t.sums_weights = depth_of(p.multiply) == 4;
   for (unsigned i = 0; i < 3; ++i) {
     const bool folded = (folds >> i & 1U) != 0;
     if (folded && !suits_subpixel(g.axes[i])) return t;
     t.axes[i] = split_phases(g.axes[i], folded);
   }
   const bool scalar = !target.has_vectors();
-  const bool depthwise = is_depthwise(g);
+  const bool depthwise = g.is_depthwise();
   if (use == lane_use::depthwise && depthwise && folds == 0) {
     t.groups = 1;
     t.out_channels = g.groups;
-    t.lanes = target.lanes_for(g.groups, p.element_bytes);
+    t.lanes = target.lanes_for(g.groups, p.element_bytes());
   } else if (use == lane_use::outputs && !depthwise && (folds == 0 || (folds == 4 && !scalar))) {
-    t.lanes = target.lanes_for(g.out_channels * t.fold(), p.element_bytes);
+    t.lanes = target.lanes_for(g.out_channels * t.fold(), p.element_bytes());
   } else if (use == lane_use::pixels && !scalar && t.axes[2].input_stride == 1 && t.axes[2].output_stride <= 16 &&
              t.fold() <= 16) {
-    t.lanes = target.lanes_for(t.axes[2].positions, p.element_bytes);
+    t.lanes = target.lanes_for(t.axes[2].positions, p.element_bytes());
   }
   return t;
 }
 
-/// The best tile of each family that can serve a layer, cheapest first. These are an operator's variants.
-struct ranked_tilings {
-  /// Two families of channels and eight of pixels, and by rows only those whose last axis is not folded.
-  std::array<costed_tiling, 2 + 8 + 1 + 4> entries{};
-  int count = 0;
-};
+/// The cost to pack plain weights for a tile. Those for lanes of channels are transposed, unless phases are folded in,
+/// and others are picked one by one.
+constexpr double packing_cost(const conv_problem& p, const register_tile& t) {
+  const bool transposed = !t.pixel_lanes() && (p.flipped || (t.fold() == 1 && t.taps() >= 4));
+  return real(p.shape.weights()) * (transposed ? 1 : 5);
+}
 
-constexpr ranked_tilings rank_tilings(const conv_problem& p, const machine& target) {
-  ranked_tilings result;
+/// The best tile of each family that can serve a layer. These are an operator's variants.
+constexpr ranked_tiles rank_tiles(const request& r, const machine& target) {
+  const conv_problem& p = r.problem;
+  const bool packs = r.purpose == conv_job::plain && !p.quantized() && target.has_vectors();
+  ranked_tiles result;
   for (const lane_use use : {lane_use::outputs, lane_use::depthwise, lane_use::pixels}) {
     for (unsigned folds = 0; folds < 8; ++folds) {
-      const tiling family = make_family(p, target, use, folds);
+      const register_tile family = make_family(p, target, use, folds);
       if (family.lanes == 0) continue;
-      for (const costed_tiling& found :
+      for (const costed_tile& found :
            {microkernel_search(p, target, family).best(), row_kernel_search(p, target, family).best()}) {
-        if (found.cost == 0) continue;
-        int at = result.count++;
-        for (; at > 0 && found.score < result.entries[at - 1].score; --at) result.entries[at] = result.entries[at - 1];
-        result.entries[at] = found;
+        const double packing = packs ? packing_cost(p, found.tile) : 0;
+        if (found.tile.cost > 0) result.offer({found.tile, found.tile.cost + packing, found.score + packing});
       }
     }
   }

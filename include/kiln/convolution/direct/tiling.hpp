@@ -7,49 +7,11 @@
 #pragma once
 
 #include <array>
-#include <kiln/convolution/front/config.hpp>
+
 #include <kiln/convolution/problem/phases.hpp>
-#include <kiln/simd/machine.hpp>
-#include <kiln/tensor/placement.hpp>
+#include <kiln/convolution/problem/problem.hpp>
 
 namespace kiln::detail {
-
-/// All that a plan depends on, besides the machine.
-struct conv_problem {
-  conv_geometry geometry;
-  strides src;
-  strides dst;
-  int element_bytes = 4;  ///< Of the compute type.
-  bool converts_src = false;
-  bool widens_src = false;    ///< Whether a load of a vector, or of part of one, can do so cheaply.
-  bool converts_dst = false;  ///< Whether a store cannot do so in registers.
-  bool narrow_dst = false;    ///< Whether its element is not the compute type at all.
-  bool quantized = false;
-  product arithmetic = product::real;  ///< The geometry counts input channels in the lanes that this multiplies.
-  std::array<int, 3> order{0, 1, 2};   ///< Which of the user's axes each axis here is.
-
-  [[nodiscard]] constexpr strides reordered(strides s) const {
-    s.spatial = {s.spatial[order[0]], s.spatial[order[1]], s.spatial[order[2]]};
-    return s;
-  }
-};
-
-/// Moves axes of a single cell to the front, since vectors of pixels run along the last axis.
-constexpr conv_problem with_unit_axes_first(const conv_problem& given) {
-  conv_problem result = given;
-  int next = 0;
-  for (const bool unit : {true, false}) {
-    for (int i = 0; i < 3; ++i) {
-      const conv_axis& a = given.geometry.axes[i];
-      if (unit != (a.in == 1 && a.out == 1 && a.kernel == 1)) continue;
-      result.order[next] = i;
-      result.geometry.axes[next++] = a;
-    }
-  }
-  result.src = result.reordered(given.src);
-  result.dst = result.reordered(given.dst);
-  return result;
-}
 
 /// What the lanes of a vector hold.
 enum class lane_use {
@@ -58,7 +20,7 @@ enum class lane_use {
   pixels,     ///< Positions along the last axis. A weight is broadcast, and the inputs are vectors.
 };
 
-struct tiling {
+struct register_tile {
   lane_use use = lane_use::outputs;
   int lanes = 1;
   index_t groups = 1;  ///< With lane_use::depthwise there is one group, of one input and all outputs.
@@ -79,6 +41,8 @@ struct tiling {
       false;                ///< Whether a panel ends with a row for each tap, of its weights summed over the channels.
   bool stages_src = false;  ///< Whether the kernel reads a copy in scratch, with zeros around it.
   bool stages_dst = false;  ///< Whether it writes to scratch.
+
+  double cost = 0;  ///< Of the whole pass, with packed weights.
 
   [[nodiscard]] constexpr bool pixel_lanes() const { return use == lane_use::pixels; }
   [[nodiscard]] constexpr index_t mr() const { return samples * points[0] * points[1] * points[2]; }
@@ -142,11 +106,6 @@ struct tiling {
   }
 };
 
-/// Whether a layer has more than one group, and one input and one output in each.
-constexpr bool is_depthwise(const conv_geometry& g) {
-  return g.groups > 1 && g.in_channels == 1 && g.out_channels == 1;
-}
-
 /// Where the taps of a phase start in a panel, counted in taps.
 KILN_DETAIL_INLINE constexpr index_t taps_before(const std::array<phased_axis, 3>& axes, const phase& d, const phase& h,
                                                  const phase& w) {
@@ -155,7 +114,7 @@ KILN_DETAIL_INLINE constexpr index_t taps_before(const std::array<phased_axis, 3
 }
 
 /// Whether every channel block's vectors of channels lie whole in memory, at the same offsets from its first channel.
-constexpr bool holds_channel_vectors(const strides& s, const tiling& t) {
+constexpr bool holds_channel_vectors(const strides& s, const register_tile& t) {
   if (s.block == 1) return s.channel == 1 || t.lanes == 1;
   const bool groups_align = t.groups == 1 || t.out_channels % s.block == 0;
   return s.block % t.lanes == 0 && groups_align && (t.channel_blocks() == 1 || t.block_channels() % s.block == 0);
@@ -164,8 +123,9 @@ constexpr bool holds_channel_vectors(const strides& s, const tiling& t) {
 constexpr bool holds_pixel_vectors(const strides& s) { return s.block == 1 && s.spatial[2] == 1; }
 
 /// Whether the kernel can read the input as it lies.
-constexpr bool can_read(const conv_problem& p, const tiling& t) {
-  if (p.converts_src && (!p.widens_src || t.use == lane_use::outputs)) return false;
+constexpr bool can_read(const conv_problem& p, const register_tile& t, const machine& target) {
+  const bool widens = target.widens_on_load && bytes_of(p.src_kind) == 2 && p.element_bytes() == 4;
+  if (p.converts_src() && (!widens || t.use == lane_use::outputs)) return false;
   if (t.use == lane_use::pixels) return holds_pixel_vectors(p.src);
   if (t.use == lane_use::depthwise) return holds_channel_vectors(p.src, t);
   if (p.src.block > 1) return t.groups == 1 || t.in_channels % p.src.block == 0;
@@ -173,8 +133,8 @@ constexpr bool can_read(const conv_problem& p, const tiling& t) {
 }
 
 /// Whether the kernel can write the output as it lies.
-constexpr bool can_write(const conv_problem& p, const tiling& t) {
-  if (p.converts_dst) return false;
+constexpr bool can_write(const conv_problem& p, const register_tile& t) {
+  if (p.converts_dst()) return false;
   if (t.use == lane_use::pixels) return holds_pixel_vectors(p.dst);
   if (t.fold() == 1) return holds_channel_vectors(p.dst, t);
   return p.dst.block == 1 && p.dst.spatial[2] == t.out_channels && (p.dst.channel == 1 || t.out_channels == 1);

@@ -36,10 +36,10 @@ class gradient_kernel {
   static constexpr index_t width = plan.width();
   static constexpr index_t taps = plan.taps();
   static constexpr index_t columns = plan.column_registers();
-  static constexpr index_t src_pitch = (plan.stages_src ? plan.src_stage().layout : Layer::dst_strides).spatial[2];
+  static constexpr index_t src_pitch = (plan.stages_src ? plan.src_stage().layout : Layer::src_strides).spatial[2];
   static constexpr input_stage diff_stage = plan.diff_stage();
   static constexpr strides diff_layout = [] {
-    const strides s = plan.stages_diff ? diff_stage.laid_out().layout : Layer::src_strides;
+    const strides s = plan.stages_diff ? diff_stage.laid_out().layout : Layer::dst_strides;
     return strides{.sample = s.sample, .channel = 1, .spatial = s.spatial};
   }();
 

@@ -1,13 +1,12 @@
 // The plan of backward_weights.
 //
-// For each pixel of src, every channel c of it meets every *column* (o, k) of the window of diff_dst that it fed. A
-// register tile sums some channels by some columns over a block of pixels. A task sums a *slice* of the weights over a
-// *partition* of the blocks, and the partitions are added in order, so the bits do not depend on who runs the tasks.
+// A register tile sums some channels by some columns over a block of pixels. A task sums a *slice* of the weights over
+// a partition of the blocks, and the partitions are added in order, so the bits do not depend on who runs the tasks.
 #pragma once
 
+#include <kiln/convolution/common/cost.hpp>
 #include <kiln/convolution/common/pixel_blocks.hpp>
 #include <kiln/convolution/common/stage_layout.hpp>
-#include <kiln/convolution/direct/cost.hpp>
 
 namespace kiln::detail {
 
@@ -19,6 +18,7 @@ enum class gradient_lanes {
 
 /// Its axes are the adjoint's, so a position is a pixel of src, and an input one of diff_dst.
 struct gradient_plan {
+  conv_problem problem{};
   std::array<phased_axis, 3> axes{};
   index_t groups = 1;    ///< With gradient_lanes::depthwise there is one, of all channels and one output.
   index_t channels = 1;  ///< Of src, in one group.
@@ -90,20 +90,33 @@ struct gradient_plan {
   }
   [[nodiscard]] constexpr index_t group_sums() const { return sums_pitch() * slice_outputs * taps(); }
   [[nodiscard]] constexpr index_t slice_sums() const { return round_up(slice_groups * group_sums(), line); }
+
+  /// A thread's scratch, in elements: a `stage_contents`, the two stages, the sums, and some of those in the order of
+  /// the weights.
+  [[nodiscard]] constexpr index_t src_at() const {
+    return round_up(sizeof(stage_contents), cache_line) / problem.element_bytes();
+  }
+  [[nodiscard]] constexpr index_t diff_at() const { return src_at() + src_stage().size + overhang(); }
+  [[nodiscard]] constexpr index_t sums_at() const { return diff_at() + diff_stage_size() + overhang(); }
+  [[nodiscard]] constexpr index_t spare_rows() const { return min(slice_channels, 16); }
+  [[nodiscard]] constexpr scratch_need scratch(conv_job /*purpose*/ = conv_job::gradient) const {
+    return {(partitions > 1 ? partitions * slices() * slice_sums() : 0) * problem.element_bytes(),
+            (sums_at() + slice_sums() + spare_rows() * slice_outputs * taps()) * problem.element_bytes()};
+  }
 };
 
 /// Tries tiles and then slices against a cost model, in cost.
 class gradient_planner {
  public:
   constexpr gradient_planner(const conv_problem& adjoint, const machine& target)
-      : problem_(adjoint), target_(target), extent_(adjoint.geometry.dst_extent()) {
-    if (extent_.n == dynamic) extent_.n = typical_batch;
+      : problem_(adjoint), target_(target), extent_(adjoint.shape.dst_extent()) {
+    extent_.n = adjoint.shape.planned_batch();
   }
 
   [[nodiscard]] constexpr gradient_plan best() const {
-    gradient_plan result;
+    gradient_plan result{};
     for (const auto use : {gradient_lanes::channels, gradient_lanes::columns, gradient_lanes::depthwise}) {
-      if ((use == gradient_lanes::depthwise) != is_depthwise(problem_.geometry)) continue;
+      if ((use == gradient_lanes::depthwise) != problem_.shape.is_depthwise()) continue;
       if (use == gradient_lanes::columns && !target_.has_vectors()) continue;
       const gradient_plan found = best_slices(best_tile(use));
       if (found.cost_per_sample < result.cost_per_sample) result = found;
@@ -120,7 +133,7 @@ class gradient_planner {
 
   /// Of src and diff_dst together.
   [[nodiscard]] constexpr index_t elements() const {
-    point diff = problem_.geometry.src_extent();
+    point diff = problem_.shape.src_extent();
     diff.n = extent_.n;
     return saturating_add(saturating_volume(extent_), saturating_volume(diff));
   }
@@ -128,7 +141,7 @@ class gradient_planner {
   /// The processor follows a depthwise kernel unaided.
   constexpr void choose_prefetching(gradient_plan& p) const {
     p.prefetches = target_.prefetches_to_level2 && !p.depthwise() &&
-                   elements() > 2 * target_.level2_bytes / problem_.element_bytes;
+                   elements() > 2 * target_.level2_bytes / problem_.element_bytes();
     const index_t pixels = pixel_blocks::pixels(p.blocks.block);
     const index_t fetched = pixels * p.slice_groups * p.slice_channels + saturating_volume(p.diff_stage().box());
     p.prefetch_interval =
@@ -155,14 +168,15 @@ class gradient_planner {
                                 : 0;
     // With few columns, src is read in place even if its pixels crowd the cache, and each tile fetches it anew.
     const bool crowded = p.use == gradient_lanes::channels && p.taps() * p.outputs <= 64 &&
-                         cache_sets(problem_.dst.spatial[2] * problem_.element_bytes) <= 4;
+                         cache_sets(problem_.dst.spatial[2] * problem_.element_bytes()) <= 4;
     const double refetched = crowded && target_.fast_level2 ? real(p.nr) : 0;
     return {tiles * (larger(larger(sums, loads + unaligned), 6) + 0.1 * loads + 0.5 + streamed + refetched), tiles};
   }
 
   [[nodiscard]] constexpr gradient_plan best_tile(gradient_lanes use) const {
-    const conv_geometry& g = problem_.geometry;
-    gradient_plan p{{}, g.groups, g.out_channels, g.in_channels, 64 / problem_.element_bytes, use};
+    const conv_geometry& g = problem_.shape;
+    gradient_plan p{adjoint_of(problem_),          {}, g.groups, g.out_channels, g.in_channels,
+                    64 / problem_.element_bytes(), use};
     for (int i = 0; i < 3; ++i) p.axes[i] = split_phases(g.axes[i], false);
     if (p.depthwise()) {
       p.channels = g.groups;
@@ -171,7 +185,7 @@ class gradient_planner {
     p.slice_channels = p.channels;
     p.slice_outputs = p.outputs;
     p.lanes = target_.lanes_for(use == gradient_lanes::columns ? p.run_taps() * p.outputs : p.channels,
-                                problem_.element_bytes);
+                                problem_.element_bytes());
 
     gradient_plan result = p;
     double least = 1e300;
@@ -194,7 +208,7 @@ class gradient_planner {
     const double total = slice_work(p).cost * real(p.groups) * real(pixel_blocks::pixels(extent_)) +
                          real(p.weights()) / 2 + real(elements()) * 0.6;
     const index_t tasks = tasks_worth(total);
-    gradient_plan result;
+    gradient_plan result{};
     const auto offer = [&](index_t groups, index_t channels, index_t outputs) {
       p.slice_groups = groups;
       p.slice_channels = channels;
@@ -214,7 +228,7 @@ class gradient_planner {
 
   /// Chooses the partitions and blocks for a slice, and costs the whole.
   [[nodiscard]] constexpr gradient_plan with_blocks(gradient_plan p, index_t tasks) const {
-    const index_t bytes = problem_.element_bytes;
+    const index_t bytes = problem_.element_bytes();
     const index_t pixels = pixel_blocks::pixels(extent_);
     const index_t cache = target_.level2_bytes / bytes;
     const index_t sums = p.slice_sums();
@@ -257,7 +271,7 @@ class gradient_planner {
   [[nodiscard]] constexpr bool is_fit_to_read(const gradient_plan& p, const strides& s, index_t channels,
                                               index_t input_stride) const {
     return s.block == 1 && (s.channel == 1 || channels == 1) &&
-           (s.spatial[2] * input_stride * problem_.element_bytes % 2048 != 0 || p.depthwise() || target_.fast_level2);
+           (s.spatial[2] * input_stride * problem_.element_bytes() % 2048 != 0 || p.depthwise() || target_.fast_level2);
   }
 
   /// The kernel steps through src at one pitch, and reads whole tiles.
@@ -268,8 +282,8 @@ class gradient_planner {
       if (extent_.x[i] > 1 && s.spatial[i] != pitch) return false;
       pitch *= extent_.x[i];
     }
-    const bool repays_a_copy = s.spatial[2] * problem_.element_bytes % 1024 == 0 && p.column_registers() > 16 * p.mr;
-    return !problem_.narrow_dst && is_fit_to_read(p, s, extent_.c, 1) && !repays_a_copy &&
+    const bool repays_a_copy = s.spatial[2] * problem_.element_bytes() % 1024 == 0 && p.column_registers() > 16 * p.mr;
+    return !problem_.narrow_dst() && is_fit_to_read(p, s, extent_.c, 1) && !repays_a_copy &&
            (extent_.n == 1 || s.sample == pitch) && p.channels % p.width() == 0;
   }
 
@@ -298,19 +312,19 @@ class gradient_planner {
   /// Every register of columns must be whole, and one that holds several taps cannot be clipped.
   [[nodiscard]] constexpr bool can_read_diff(const gradient_plan& p) const {
     const strides& s = problem_.src;
-    const point extent = problem_.geometry.src_extent();
+    const point extent = problem_.shape.src_extent();
     if (p.run_taps() > 1 && overhangs(p)) return false;
     const bool runs_are_whole =
         p.run_taps() * p.slice_outputs % p.lanes == 0 && (p.run_taps() == 1 || s.spatial[2] == p.slice_outputs);
     const bool whole = p.depthwise()
                            ? p.channels % p.width() == 0
                            : p.outputs % p.slice_outputs == 0 && (p.use == gradient_lanes::channels || runs_are_whole);
-    return !problem_.converts_src && is_fit_to_read(p, s, extent.c, p.axes[2].input_stride) && whole;
+    return !problem_.converts_src() && is_fit_to_read(p, s, extent.c, p.axes[2].input_stride) && whole;
   }
 
   /// The cost to stage `channels` of the pixels of `box`. Parts of cache lines cost as much as whole ones.
   [[nodiscard]] constexpr double copy_cost(const strides& tensor, index_t channels, const point& box) const {
-    const index_t line = 64 / problem_.element_bytes;
+    const index_t line = 64 / problem_.element_bytes();
     const double rows = real(box.n * box.x[0] * box.x[1]);
     if (tensor.block > 1 || tensor.channel == 1) {
       const double lines =
@@ -324,9 +338,5 @@ class gradient_planner {
   machine target_;
   point extent_;
 };
-
-constexpr gradient_plan plan_gradient(const conv_problem& adjoint, const machine& target) {
-  return gradient_planner(adjoint, target).best();
-}
 
 }  // namespace kiln::detail

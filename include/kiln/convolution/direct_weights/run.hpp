@@ -3,6 +3,7 @@
 #pragma once
 
 #include <kiln/convolution/common/stage_copy.hpp>
+#include <kiln/convolution/common/gemm.hpp>
 #include <kiln/convolution/direct_weights/kernel.hpp>
 #include <kiln/convolution/problem/algorithm.hpp>
 #include <kiln/exec/executor.hpp>
@@ -12,15 +13,6 @@
 #include <new>
 
 namespace kiln::detail::inline KILN_DETAIL_TARGET {
-
-/// to[i] += from[i].
-template <class T>
-KILN_DETAIL_INLINE void add_run(const T* from, T* to, index_t count) {
-  using V = vec<T>;
-  index_t i = 0;
-  for (; i + V::lanes <= count; i += V::lanes) store(to + i, load<V>(to + i) + load<V>(from + i));
-  if (i < count) store_first(to + i, load_first<V>(to + i, count - i) + load_first<V>(from + i, count - i), count - i);
-}
 
 /// Sums are formed in levels, each of a few hundred terms: pixels, blocks, deposits, partitions. That bounds their
 /// error.
@@ -40,21 +32,15 @@ class weight_gradient {
   /// The weights of one channel of src, in the whole and in a slice.
   static constexpr index_t whole_row = plan.outputs * taps;
   static constexpr index_t slice_row = plan.slice_outputs * taps;
-  static constexpr index_t spare_rows = min(plan.slice_channels, 16);
+  static constexpr index_t spare_rows = plan.spare_rows();
 
-  // A thread's scratch, in elements: what the stage of diff_dst holds, the two stages, the sums, and some of those in
-  // the order of the weights.
-  static constexpr index_t src_at = round_up(sizeof(stage_contents), cache_line) / index_t{sizeof(T)};
-  static constexpr index_t diff_at = src_at + src_stage.size + plan.overhang();
-  static constexpr index_t sums_at = diff_at + plan.diff_stage_size() + plan.overhang();
+  static constexpr index_t src_at = plan.src_at();
+  static constexpr index_t diff_at = plan.diff_at();
+  static constexpr index_t sums_at = plan.sums_at();
   static constexpr index_t spare_at = sums_at + slice_sums;
 
  public:
-  static constexpr scratch_need need{(plan.partitions > 1 ? plan.partitions * partition_size : 0) * index_t{sizeof(T)},
-                                     (spare_at + spare_rows * slice_row) * index_t{sizeof(T)}};
-
-  // The layer is the adjoint, whose output is like src.
-  using arguments = gradient_arguments<typename Layer::dst_element, typename Layer::src_element, T>;
+  using arguments = typename Layer::gradient_arguments;
 
   template <class Executor>
   KILN_DETAIL_INLINE static void run(const arguments& a, const scratch_space& scratch, Executor& executor) {
@@ -118,8 +104,8 @@ class weight_gradient {
     const point next = plan.blocks.at(block, a.batch, across_groups(s.groups, s.channels, plan.channels)).first;
     const index_t first_output = across_groups(s.groups, s.outputs, plan.outputs).begin;
     constexpr index_t steps = plan.prefetches ? plan.block_intervals() : 0;
-    using src_fetcher = box_prefetcher<typename Layer::dst_element, Layer::dst_strides, src_extent, steps>;
-    using diff_fetcher = box_prefetcher<typename Layer::src_element, Layer::src_strides, diff_extent, steps>;
+    using src_fetcher = box_prefetcher<typename Layer::src_element, Layer::src_strides, src_extent, steps>;
+    using diff_fetcher = box_prefetcher<typename Layer::dst_element, Layer::dst_strides, diff_extent, steps>;
     return paced_prefetch<src_fetcher, diff_fetcher>{
         {a.src, next, 0}, {a.diff_dst, diff_stage.first_read({next.n, first_output, next.x}), 0}};
   }
@@ -165,10 +151,10 @@ class weight_gradient {
                                               [[maybe_unused]] T* memory) {
     if constexpr (plan.stages_src) {
       constexpr strides layout = src_stage.layout;
-      load_box<Layer::dst_strides, layout, src_extent.c>(a.src, box.first, memory, {}, box.size);
+      load_box<Layer::src_strides, layout, src_extent.c>(a.src, box.first, memory, {}, box.size);
       return memory;
     } else {
-      return a.src + offset_of(Layer::dst_strides, box.first);
+      return a.src + offset_of(Layer::src_strides, box.first);
     }
   }
 
@@ -176,10 +162,10 @@ class weight_gradient {
                                                [[maybe_unused]] T* memory, [[maybe_unused]] stage_contents& held) {
     const point first{box.first.n, outputs.begin, box.first.x};
     if constexpr (plan.stages_diff) {
-      input_stager<diff_stage, Layer::src_strides>::fill(a.diff_dst, first, box.size.n, outputs.size(), memory, held);
+      input_stager<diff_stage, Layer::dst_strides>::fill(a.diff_dst, first, box.size.n, outputs.size(), memory, held);
       return memory;
     } else {
-      return displaced(a.diff_dst, offset_of(Layer::src_strides, diff_stage.first_cell(first)));
+      return displaced(a.diff_dst, offset_of(Layer::dst_strides, diff_stage.first_cell(first)));
     }
   }
 

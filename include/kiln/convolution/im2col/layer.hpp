@@ -7,25 +7,23 @@
 
 namespace kiln::detail::inline KILN_DETAIL_TARGET::im2col {
 
-template <class Op>
+template <class Layer>
 struct layer {
-  using T = typename Op::src::element;
-  using D = typename Op::dst::element;
+  using T = typename Layer::compute;
 
-  static constexpr conv_geometry g = deconv_access::geometry<Op>;
-  static constexpr matrices m = matrices_of(g, sizeof(T));
-  static constexpr planner plans{g, this_machine, sizeof(T)};
-  static constexpr strides src = placement_of<typename Op::src>.strides;
-  static constexpr strides dst = placement_of<typename Op::dst>.strides;
-  static constexpr point src_extent = g.src_extent();
+  static constexpr const plan& p = Layer::plan;
+  static constexpr conv_geometry g = from_map(Layer::problem);
+  static constexpr matrices m = matrices_of(Layer::problem);
+  static constexpr strides map_tensor = Layer::problem.flipped ? Layer::dst_strides : Layer::src_strides;
+  static constexpr strides window_tensor = Layer::problem.flipped ? Layer::src_strides : Layer::dst_strides;
+  static constexpr point map_extent = g.src_extent();
   static constexpr index_t taps = m.columns / g.out_channels;
 
-  /// The windows are moved for this many output channels at a time.
-  static constexpr index_t chunk = 16;
-  static constexpr index_t chunks = ceil_div(g.out_channels, chunk);
+  
+  static constexpr index_t channel_blocks = ceil_div(g.out_channels, channel_block);
 
   KILN_DETAIL_INLINE static interval outputs_of(index_t index) {
-    return {index * chunk, min((index + 1) * chunk, g.out_channels)};
+    return {index * channel_block, min((index + 1) * channel_block, g.out_channels)};
   }
 
   /// The layout of a map whose channels lie `pitch` apart.
@@ -34,12 +32,12 @@ struct layer {
     return {.sample = m.pixels / g.batch, .channel = pitch, .spatial = {g.axes[1].in * row, row, 1}};
   }
 
-  static void load_map(const T* from, T* map) {
+  static void load_map(const typename Layer::src_element* from, T* map) {
     constexpr strides layout = map_layout(m.pixels);
-    load_box<src, layout, m.channels>(from, {}, map, {}, src_extent);
+    load_box<map_tensor, layout, m.channels>(from, {}, map, {}, map_extent);
   }
 
-  /// Calls `body(pixel, tap, cell of dst, whether that exists)` for every cell of every window.
+  /// Calls `body(pixel, tap, cell of the tensor, whether that exists)` for every cell of every window.
   template <class F>
   KILN_DETAIL_INLINE static void for_each_cell(F body) {
     constexpr auto axes = g.axes;
@@ -67,15 +65,15 @@ struct layer {
   }
 
   /// Copies the windows of some output channels. That of a pixel starts at `window(pixel)`, with columns `Step` apart.
-  template <index_t Step, class F>
+  template <index_t Step, class D, class F>
   KILN_DETAIL_INLINE static void load_windows(const D* from, interval outputs, F window) {
     for_each_cell([&](index_t pixel, index_t tap, point cell, bool exists) KILN_DETAIL_LAMBDA_INLINE {
       T* const to = window(pixel) + (outputs.begin * taps + tap) * Step;
       KILN_DETAIL_UNROLL
-      for (index_t o = 0; o < chunk; ++o) {
-        if (g.out_channels % chunk != 0 && o == outputs.size()) break;
+      for (index_t o = 0; o < channel_block; ++o) {
+        if (g.out_channels % channel_block != 0 && o == outputs.size()) break;
         cell.c = outputs.begin + o;
-        to[o * taps * Step] = exists ? static_cast<T>(from[offset_of(dst, cell)]) : T{};
+        to[o * taps * Step] = exists ? static_cast<T>(from[offset_of(window_tensor, cell)]) : T{};
       }
     });
   }

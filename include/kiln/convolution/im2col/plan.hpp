@@ -1,12 +1,9 @@
-// The plans of the im2col form, for maps so small that packing the weights would be most of the work.
-//
-// Plain weights are a matrix of channels by *columns*, where a column is an output channel and a tap. The *map* is src
-// as channels by pixels, and the *windows* are the cells of dst that each pixel feeds, as pixels by columns. Every pass
-// is the product of two of these, and touches each weight once, where it lies.
+// The plans of im2col.
 #pragma once
 
+#include <kiln/convolution/common/cost.hpp>
 #include <kiln/convolution/common/gemm.hpp>
-#include <kiln/convolution/direct/cost.hpp>
+#include <kiln/convolution/common/stage_layout.hpp>
 
 namespace kiln::detail::inline KILN_DETAIL_TARGET::im2col {
 
@@ -22,22 +19,33 @@ struct matrices {
   [[nodiscard]] constexpr index_t map_size() const { return round_up(channels * pixels, line); }
 };
 
-constexpr matrices matrices_of(const conv_geometry& g, int element_bytes) {
-  return {g.in_channels, saturating_volume(g.weights_extent()) / g.in_channels,
-          saturating_volume(g.src_extent()) / g.in_channels, 64 / element_bytes};
+/// The geometry whose input is the map.
+constexpr conv_geometry from_map(const conv_problem& p) { return p.flipped ? adjoint_of(p.shape) : p.shape; }
+
+constexpr matrices matrices_of(const conv_problem& p) {
+  const conv_geometry g = from_map(p);
+  return {g.in_channels, g.weights() / g.in_channels, saturating_volume(g.src_extent()) / g.in_channels,
+          64 / p.element_bytes()};
 }
 
 /// The limits keep the scratch of a pass within a few MiB, and its sums short enough to be accurate.
-constexpr bool suits_im2col(const conv_geometry& g, const machine& target, int element_bytes) {
+constexpr bool suits(const conv_problem& p, const machine& target) {
+  const conv_geometry g = from_map(p);
+  const int element_bytes = p.element_bytes();
+  if (bytes_of(p.weights_kind) != element_bytes) return false;
   if (!target.has_vectors() || g.groups > 1 || g.batch == dynamic || g.in_channels < 32) return false;
   point outputs = g.dst_extent();
   outputs.c = 1;
-  const matrices m = matrices_of(g, element_bytes);
+  const matrices m = matrices_of(p);
   return m.pixels <= most_pixels && m.channels <= 4096 && m.columns <= 32'768 && saturating_volume(outputs) <= 4096 &&
          m.columns % target.lanes(element_bytes) == 0 && round_up(m.pixels, 16) * m.columns * element_bytes <= 4 << 20;
 }
 
+/// The windows are moved for this many of their channels at a time.
+inline constexpr index_t channel_block = 16;
+
 struct plan {
+  conv_problem problem{};
   int lanes = 1;
   int mr = 2;  ///< The register tile.
   int nr = 1;
@@ -46,15 +54,41 @@ struct plan {
   double cost = 1e300;
 
   [[nodiscard]] constexpr index_t width() const { return index_t{nr} * lanes; }
+
+  /// Where a task of scatter sums a block of channels of the output.
+  [[nodiscard]] constexpr stage outputs_stage() const {
+    return stage_format{64 / problem.element_bytes(), 0, false}.lay_out(
+        {problem.shape.batch, channel_block, problem.shape.dst_extent().x});
+  }
+
+  [[nodiscard]] constexpr scratch_need scratch(conv_job purpose) const {
+    const matrices m = matrices_of(problem);
+    const index_t bytes = problem.element_bytes();
+    if (purpose == conv_job::gradient) return {(m.map_size() + m.pixels * m.column_pitch()) * bytes, 0};
+    if (!problem.flipped) {
+      const index_t stages = problem.post.add == residual::after_activation ? 2 : 1;
+      return {(m.map_size() + partitions * m.pixels * m.column_pitch()) * bytes, stages * outputs_stage().size * bytes};
+    }
+    const index_t pixels = round_up(m.pixels, width());
+    const index_t maps = problem.post.add == residual::none ? 1 : 2;
+    return {pixels * m.columns * bytes, maps * ceil_div(m.channels, partitions) * pixels * bytes};
+  }
 };
 
 class planner {
  public:
-  constexpr planner(const conv_geometry& g, const machine& target, int element_bytes)
-      : m_(matrices_of(g, element_bytes)), target_(target), bytes_(element_bytes) {}
+  constexpr planner(const request& r, const machine& target)
+      : request_(r), m_(matrices_of(r.problem)), target_(target), bytes_(r.problem.element_bytes()) {}
 
+  [[nodiscard]] constexpr plan best() const {
+    plan p = request_.purpose == conv_job::gradient ? gradient() : request_.problem.flipped ? gather() : scatter();
+    p.problem = request_.problem;
+    return p;
+  }
+
+ private:
   /// Pixels by columns, summed over a partition of the channels. A task reads a page of each row of weights.
-  [[nodiscard]] constexpr plan forward() const {
+  [[nodiscard]] constexpr plan scatter() const {
     plan p{.lanes = target_.lanes(bytes_)};
     choose_tile(p, m_.pixels, m_.pixels, m_.columns / p.lanes, true);
     p.ranges = min(ceil_div(m_.columns * bytes_, 4096), m_.columns / p.width());
@@ -66,7 +100,7 @@ class planner {
   }
 
   /// Channels by pixels, summed over the columns.
-  [[nodiscard]] constexpr plan backward_data() const {
+  [[nodiscard]] constexpr plan gather() const {
     plan p{.lanes = target_.lanes_for(m_.pixels, bytes_), .partitions = min(tasks(), m_.channels / 6)};
     choose_tile(p, m_.channels / p.partitions, ceil_div(m_.channels, p.partitions), ceil_div(m_.pixels, p.lanes),
                 false);
@@ -76,7 +110,7 @@ class planner {
   }
 
   /// Channels by columns, summed over the pixels.
-  [[nodiscard]] constexpr plan backward_weights() const {
+  [[nodiscard]] constexpr plan gradient() const {
     plan p{.lanes = target_.lanes(bytes_), .partitions = min(tasks(), m_.channels / 12)};
     choose_tile(p, m_.channels / p.partitions, ceil_div(m_.channels, p.partitions), m_.columns / p.lanes, true);
     p.ranges = min(ceil_div(tasks(), p.partitions), m_.columns / p.width());
@@ -84,7 +118,6 @@ class planner {
     return p;
   }
 
- private:
   [[nodiscard]] constexpr index_t tasks() const {
     return tasks_worth(real(m_.channels * m_.columns / target_.lanes(bytes_)) * real(m_.pixels + 4));
   }
@@ -112,6 +145,7 @@ class planner {
     }
   }
 
+  request request_;
   matrices m_;
   machine target_;
   int bytes_;

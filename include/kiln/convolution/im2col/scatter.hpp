@@ -1,43 +1,41 @@
-// The im2col form of forward with plain weights, on arguments that are known to be good.
+// A deconvolution by a product and col2im, with plain weights, on arguments that are known to be good.
 #pragma once
 
-#include <kiln/convolution/direct_weights/run.hpp>
+#include <kiln/convolution/common/gemm.hpp>
 #include <kiln/convolution/im2col/layer.hpp>
-#include <kiln/simd/activate.hpp>
+#include <kiln/convolution/common/epilogue.hpp>
+#include <kiln/convolution/common/pixel_blocks.hpp>
+#include <kiln/exec/executor.hpp>
 
 namespace kiln::detail::inline KILN_DETAIL_TARGET::im2col {
 
 /// Each partition of the channels sums windows of its own. Then they are added, in order, and laid over the output.
-template <class Op>
-class forward : layer<Op> {
-  using base = layer<Op>;
-  using base::chunk, base::g, base::m, base::taps;
-  using typename base::D;
+template <class Layer>
+class scatter : layer<Layer> {
+  using base = layer<Layer>;
+  using base::g, base::m, base::taps;
   using typename base::T;
 
-  static constexpr plan p = base::plans.forward();
+  using base::p;
   static constexpr index_t pitch = m.column_pitch();
   static constexpr index_t partition_size = m.pixels * pitch;
-  static constexpr point chunk_extent{g.batch, chunk, g.dst_extent().x};
-  static constexpr stage outputs_stage = stage_format{m.line, 0, false}.lay_out(chunk_extent);
+  static constexpr point block_extent{g.batch, channel_block, g.dst_extent().x};
+  static constexpr stage outputs_stage = p.outputs_stage();
 
  public:
-  static constexpr double cost = p.cost;
-  static constexpr scratch_need plain_need{(m.map_size() + p.partitions * partition_size) * index_t{sizeof(T)},
-                                           outputs_stage.size* index_t{sizeof(T)}};
 
   template <class Executor>
-  KILN_DETAIL_INLINE static void pack_and_run(const pass_arguments<T, D, T>& a, const T* weights,
+  KILN_DETAIL_INLINE static void pack_and_run(const typename Layer::arguments& a, const T* weights,
                                               const scratch_space& scratch, Executor& executor) {
     T* const map = scratch.shared<T>();
     T* const windows = map + m.map_size();
     base::load_map(a.src, map);
-    run_tasks(executor, p.partitions * p.ranges, cost, [&](index_t task, int /*thread*/) {
+    run_tasks(executor, p.partitions * p.ranges, p.cost, [&](index_t task, int /*thread*/) {
       const index_t partition = task / p.ranges;
       multiply(map, weights, windows + partition * partition_size, partition_of(m.channels, p.partitions, partition),
                partition_of(m.columns / width, p.ranges, task % p.ranges));
     });
-    run_tasks(executor, base::chunks, static_cast<double>(2 * partition_size), [&](index_t task, int thread) {
+    run_tasks(executor, base::channel_blocks, static_cast<double>(2 * partition_size), [&](index_t task, int thread) {
       col2im(a, windows, base::outputs_of(task), scratch.of_thread<T>(thread));
     });
   }
@@ -64,33 +62,42 @@ class forward : layer<Op> {
     }
   }
 
-  KILN_DETAIL_NOINLINE static void col2im(const pass_arguments<T, D, T>& a, T* windows, interval outputs, T* sums) {
+  KILN_DETAIL_NOINLINE static void col2im(const typename Layer::arguments& a, T* windows, interval outputs, T* sums) {
     using V = vec<T>;
     constexpr strides layout = outputs_stage.layout;
-    constexpr index_t size = saturating_volume(chunk_extent);
+    constexpr index_t size = saturating_volume(block_extent);
     const point first{0, outputs.begin, {}};
-    const point extent{g.batch, outputs.size(), chunk_extent.x};
+    const point extent{g.batch, outputs.size(), block_extent.x};
     windows += outputs.begin * taps;
     for (index_t row = m.pixels; row < p.partitions * m.pixels; ++row)
       add_run(windows + row * pitch, windows + row % m.pixels * pitch, outputs.size() * taps);
 
     zero_run(sums, size);
-    if constexpr (Op::config.accumulate) load_box<base::dst, layout, chunk>(a.dst, first, sums, {}, extent);
+    // Sums start from an addend that comes before the activation. One that comes after it has a stage of its own.
+    constexpr post_ops rest{true, Layer::post.add == residual::after_activation ? Layer::post.add : residual::none, false, Layer::post.activation};
+    T* const addend = rest.add == residual::none ? sums : sums + outputs_stage.size;
+    if constexpr (rest.add != residual::none) zero_run(addend, size);
+    if constexpr (Layer::post.add != residual::none)
+      load_box<base::window_tensor, layout, channel_block>(displaced(a.dst, a.addend_offset()), first, addend, {}, extent);
     base::for_each_cell([&](index_t pixel, index_t tap, const point& cell, bool exists) KILN_DETAIL_LAMBDA_INLINE {
       if (!exists) return;
       T* const to = sums + offset_of(layout, cell);
       KILN_DETAIL_UNROLL
-      for (index_t o = 0; o < chunk; ++o) {
-        if (g.out_channels % chunk != 0 && o == outputs.size()) break;
+      for (index_t o = 0; o < channel_block; ++o) {
+        if (g.out_channels % channel_block != 0 && o == outputs.size()) break;
         to[o] += windows[pixel * pitch + o * taps + tap];
       }
     });
 
-    T bias[chunk] = {};
+    T bias[channel_block] = {};
+    T alpha[channel_block] = {};
+    if constexpr (Layer::has_alpha) copy_run<V>(a.alpha + outputs.begin, alpha, outputs.size());
     if (a.bias != nullptr) copy_run<V>(a.bias + outputs.begin, bias, outputs.size());
-    for (index_t i = 0; i < size; i += V::lanes)
-      store(sums + i, activate<Op::config.activation>(load<V>(sums + i) + load<V>(bias + i % chunk)));
-    store_box<layout, base::dst, chunk, g.out_channels>(sums, {}, a.dst, first, extent);
+    for (index_t i = 0; i < size; i += V::lanes) {
+      const index_t c = i % channel_block;
+      store(sums + i, finish<rest>(load<V>(sums + i), load<V>(bias + c), load<V>(alpha + c), addend + i));
+    }
+    store_box<layout, base::window_tensor, channel_block, g.out_channels>(sums, {}, a.dst, first, extent);
   }
 };
 

@@ -8,7 +8,7 @@
 // at the price of zero weights where the stride does not divide the kernel.
 #pragma once
 
-#include <kiln/convolution/front/config.hpp>
+#include <kiln/convolution/problem/geometry.hpp>
 #include <kiln/core/integer.hpp>
 #include <numeric>
 

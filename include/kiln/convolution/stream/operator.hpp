@@ -1,201 +1,194 @@
-// kiln::deconv_stream: a deconvolution that takes its input chunk by chunk.
+// The calls of conv_stream and deconv_stream.
 #pragma once
 
 #include <cstddef>
-#include <kiln/convolution/front/operator.hpp>
-#include <kiln/convolution/stream/frames.hpp>
-#include <kiln/convolution/stream/geometry.hpp>
+#include <kiln/convolution/front/forward.hpp>
 #include <kiln/convolution/stream/history.hpp>
-#include <kiln/convolution/stream/seam.hpp>
 #include <span>
 #include <type_traits>
 
-namespace kiln::inline KILN_DETAIL_TARGET {
+namespace kiln::detail::inline KILN_DETAIL_TARGET {
 
-/// Runs a deconvolution along the first spatial axis, whose entries are *frames*. `Src` is one chunk of T frames.
+/// The step of a stream, and the scratch that the stream takes before it, in bytes: the window, and a chunk of outputs
+/// for calls that keep only some.
+template <class Src, auto Config, class DstElement, class DstLayout>
+struct stream_step {
+  static constexpr stream_geometry geometry = make_stream_geometry(Config, placement_of<Src>.extent, Src::axes);
+  static_assert(sizeof(stream_rules<is_transposed<decltype(Config)>, !is_dynamic<Src>, geometry.whole_strides,
+                                    geometry.short_padding, geometry.rounds_down>) > 0);
+
+  using history = stream_history<Src, geometry>;
+  static constexpr point dst_extent = geometry.step.shape.dst_extent();
+  static constexpr point tail_extent = geometry.with_frames(dst_extent, geometry.tail_frames);
+  using dst = spec_with_extent<DstElement, DstLayout, Src::axes, dst_extent>;
+  using tail = spec_with_extent<DstElement, DstLayout, Src::axes, tail_extent>;
+  static constexpr index_t outputs_at =
+      round_up(history::scratch_size * index_t{sizeof(typename Src::element)}, cache_line);
+  static constexpr index_t step_at = outputs_at + round_up(dst::size() * index_t{sizeof(DstElement)}, cache_line);
+
+  /// With short sums, copying the chunk would be a third of the work. Some plans can read it where it lies, and only
+  /// the history from the window, if the two lie alike.
+  static constexpr bool offers_seam = geometry.history_frames <= geometry.chunk_frames && Src::dims[0] == 1 &&
+                                      std::is_same_v<typename Src::layout, channels_last>;
+
+  using front = forward_front<typename history::window, Config, DstElement, DstLayout, geometry.step,
+                              stream_place{geometry.axis, offers_seam ? geometry.history_frames : 0}>;
+};
+
+/// Runs a layer along the first spatial axis, whose entries are *frames*. `Src` is one chunk of T frames.
 ///
-/// The outputs of every push() and then of flush(), less the first `latency` frames, are the deconvolution of the whole
-/// input, however that was split. The object holds a few input frames inline, and can be copied. A call that is refused
-/// leaves it as it was. See docs/streaming.md.
-template <class Src, deconv_config Config, class DstElement = typename Src::element,
-          class DstLayout = typename Src::layout>
-class deconv_stream {
-  friend detail::operator_access;
-
-  static_assert(sizeof(detail::stream_rules<!detail::is_dynamic<Src>>) > 0);
-  static constexpr detail::stream_geometry geometry =
-      detail::make_stream_geometry(Config, detail::placement_of<Src>.extent, Src::axes);
-  static constexpr index_t chunk_frames = geometry.chunk_frames;
-  static constexpr index_t chunk_outputs = chunk_frames * geometry.stride;
-
-  using element = typename Src::element;
-  static constexpr bool quantized = detail::quantized_element<element>;
-
-  using history = detail::stream_history<Src, geometry>;
-  using window = typename history::window;
-
-  static constexpr deconv_config step_config = geometry.config;
-  using step = deconv<window, step_config, DstElement, DstLayout>;
-  using seam = detail::stream_seam<typename detail::forward_choice<step>::packed, Src, window, geometry>;
-
-  static constexpr detail::point tail_extent =
-      geometry.with_frames(detail::placement_of<typename step::dst>.extent, geometry.tail_frames);
+/// The outputs of every push() and then of flush(), less the first `latency` frames, are those of the layer on the
+/// whole input, however that was split. The object holds its history inline, and can be copied. A call that is refused
+/// leaves it as it was.
+template <class Src, auto Config, class DstElement, class DstLayout>
+class convolution_stream : public stream_step<Src, Config, DstElement, DstLayout>::front {
+  friend operator_access;
+  using step = stream_step<Src, Config, DstElement, DstLayout>;
+  using front = typename step::front;
+  using window = typename step::history::window;
+  using typename front::element;
+  static constexpr stream_geometry frames_at = step::geometry;
+  static constexpr index_t chunk_frames = frames_at.chunk_frames;
+  static constexpr index_t chunk_outputs = frames_at.outputs_of(chunk_frames);
+  static constexpr index_t past = frames_at.history_frames;
 
  public:
   using src = Src;
-  using dst = typename step::dst;  ///< Of T * stride frames.
-  using tail = detail::spec_with_extent<DstElement, DstLayout, Src::axes, tail_extent>;
-  using weights = typename step::weights;
-  using bias = typename step::bias;
-  using packed = typename step::packed;  ///< Serves push() and flush() of this type of stream.
+  using typename front::bias;
+  using typename front::dst;
+  using typename front::packed;
+  using typename front::weights;
 
-  static constexpr deconv_config config = Config;
-  static constexpr kiln::algorithm algorithm = step::algorithm;
-
-  /// The first output frames, which the padding would crop.
-  static constexpr index_t latency = geometry.latency;
+  /// The first output frames, which the whole layer would not give.
+  static constexpr index_t latency = frames_at.latency;
   /// The output frames that flush() gives. There may be none.
-  static constexpr index_t tail_frames = geometry.tail_frames;
+  static constexpr index_t tail_frames = frames_at.tail_frames;
+  using tail = typename step::tail;
 
  private:
   template <class Weights>
-  struct real_push_arguments {
-    const_view<deconv_stream::src> src;
-    const_view<Weights> weights;
-    detail::optional_input<deconv_stream::bias> bias = none;
-    view<deconv_stream::dst> dst;
-    index_t frames = chunk_frames;  ///< How many of src's frames count. Only frames * stride of dst's are written.
+  struct push_arguments {
+    required_input<convolution_stream::src> src;
+    required_input<Weights> weights;
+    optional_input<convolution_stream::bias> bias = none;
+    typename front::alpha_member alpha = left_out<decltype(alpha)>();
+    typename front::template residual_member<convolution_stream::dst> residual = left_out<decltype(residual)>();
+    required_output<convolution_stream::dst> dst;
+    typename front::quantization_member quantization = left_out<decltype(quantization)>();
+    index_t frames = chunk_frames;  ///< How many of src's frames count. Only those of dst that they give are written.
     std::span<std::byte> scratch = {};
   };
 
   template <class Weights>
-  struct real_flush_arguments {
-    const_view<Weights> weights;
-    detail::optional_input<deconv_stream::bias> bias = none;
-    view<tail> dst;
+  struct flush_arguments {
+    required_input<Weights> weights;
+    optional_input<convolution_stream::bias> bias = none;
+    typename front::alpha_member alpha = left_out<decltype(alpha)>();
+    typename front::template residual_member<tail> residual = left_out<decltype(residual)>();
+    required_output<tail> dst;
+    typename front::quantization_member quantization = left_out<decltype(quantization)>();
     std::span<std::byte> scratch = {};
   };
-
-  template <class Weights>
-  struct quantized_push_arguments {
-    const_view<deconv_stream::src> src;
-    const_view<Weights> weights;
-    detail::optional_input<deconv_stream::bias> bias = none;
-    view<deconv_stream::dst> dst;
-    detail::quantization_arguments<DstElement> quantization;
-    index_t frames = chunk_frames;
-    std::span<std::byte> scratch = {};
-  };
-
-  template <class Weights>
-  struct quantized_flush_arguments {
-    const_view<Weights> weights;
-    detail::optional_input<deconv_stream::bias> bias = none;
-    view<tail> dst;
-    detail::quantization_arguments<DstElement> quantization;
-    std::span<std::byte> scratch = {};
-  };
-
-  template <class W>
-  using push_arguments = std::conditional_t<quantized, quantized_push_arguments<W>, real_push_arguments<W>>;
-  template <class W>
-  using flush_arguments = std::conditional_t<quantized, quantized_flush_arguments<W>, real_flush_arguments<W>>;
 
  public:
   /// Takes the next chunk, and gives the output frames that it completes. Plain weights are packed on every call.
   template <executor Executor = serial>
   status push(const push_arguments<weights>& arguments, Executor&& executor = {}) {
-    return run_push<pass::forward>(arguments, executor);
+    return run_push(arguments, executor);
   }
   template <executor Executor = serial>
   status push(const push_arguments<packed>& arguments, Executor&& executor = {}) {
-    return run_push<pass::forward_packed>(arguments, executor);
+    return run_push(arguments, executor);
   }
 
   /// Gives the output frames that follow the last chunk's, and then resets.
   template <executor Executor = serial>
   status flush(const flush_arguments<weights>& arguments, Executor&& executor = {}) {
-    return run_flush<pass::forward>(arguments, executor);
+    return run_flush(arguments, executor);
   }
   template <executor Executor = serial>
   status flush(const flush_arguments<packed>& arguments, Executor&& executor = {}) {
-    return run_flush<pass::forward_packed>(arguments, executor);
+    return run_flush(arguments, executor);
   }
 
   /// Forgets all input.
   constexpr void reset() { history_.clear(); }
 
-  /// As deconv's.
-  template <class From>
-  static status pack(const From& from, view<packed> to) {
-    return step::pack(from, to);
-  }
-  template <class From>
-  static consteval static_tensor<packed> pack(const From& from) {
-    return step::pack(from);
+ private:
+  template <pass Pass>
+  static constexpr scratch_need scratch_for(pass_tag<Pass> /*unused*/) requires(Pass == pass::forward ||
+                                                                                Pass == pass::forward_packed) {
+    constexpr scratch_need inner = front::template selected<Pass>::need;
+    return front::template budgeted<scratch_need{inner.shared + own_bytes<Pass>, inner.per_thread}>();
   }
 
- private:
-  // The shared scratch, in bytes: the window, a chunk of outputs for calls that keep only some, and then the step's.
-  static constexpr index_t line = detail::cache_line;
-  static constexpr index_t outputs_at = detail::round_up(history::scratch_size * index_t{sizeof(element)}, line);
-  static constexpr index_t step_at = outputs_at + detail::round_up(dst::size() * index_t{sizeof(DstElement)}, line);
+  /// The stream's part of the shared scratch follows the step's.
+  template <pass Pass>
+  static constexpr index_t own_at = round_up(front::template selected<Pass>::need.shared, cache_line);
+  template <pass Pass>
+  static constexpr index_t own_bytes = own_at<Pass> - front::template selected<Pass>::need.shared + step::step_at;
+
+  template <pass Pass, class T>
+  KILN_DETAIL_INLINE static T* own(const scratch_space& scratch, index_t offset) {
+    return reinterpret_cast<T*>(scratch.shared<std::byte>() + own_at<Pass> + offset);
+  }
 
   template <pass Pass>
-  static constexpr detail::scratch_need scratch_for(detail::pass_tag<Pass> /*unused*/) requires(
-      Pass == pass::forward || Pass == pass::forward_packed) {
-    constexpr detail::scratch_need inner = detail::operator_access::need<step, Pass>(0);
-    return {step_at + line + inner.shared, inner.per_thread};  // The step asks for a line to align itself.
+  static constexpr bool reads_seam() {
+    constexpr auto plan = front::template selected<Pass>::plan;
+    if constexpr (requires { plan.can_read_seam(); }) return plan.can_read_seam();
+    return false;
   }
 
-  template <pass Pass, class Arguments, class Executor>
-  status run_push(const Arguments& a, Executor& executor) {
-    using detail::input, detail::output;
-    constexpr detail::scratch_need need = scratch_for(detail::pass_tag<Pass>{});
-    detail::scratch_space scratch(a.scratch, need, executor.threads());
-    const status s = detail::validate(input("src", a.src), input("weights", a.weights), input("bias", a.bias),
-                                      output("dst", a.dst), quantization_of(a), scratch.as_argument());
-    if (!s.ok()) return s;
-    if (a.frames < 0 || a.frames > chunk_frames) return {errc::invalid_argument, "frames"};
+  template <class Weights, class Executor>
+  status run_push(const push_arguments<Weights>& a, Executor& executor) {
+    constexpr pass kind = front::template pass_for<Weights>;
+    constexpr scratch_need need = scratch_for(pass_tag<kind>{});
+    scratch_space scratch(a.scratch, need, executor.threads());
+    if (const status s = front::validate_forward(input("src", a.src), a, scratch); !s.ok()) return s;
+    constexpr index_t stride = front::geometry.axes[frames_at.axis].input_stride;
+    if (a.frames < 0 || a.frames > chunk_frames || a.frames % stride != 0) return {errc::invalid_argument, "frames"};
     if (a.frames == 0) return {};
     if (const status acquired = scratch.acquire(); !acquired.ok()) return acquired;
 
     const bool whole = a.frames == chunk_frames;
-    if (geometry.history_frames == 0 && whole) return run_step<Pass>(a, a.src.data(), a.dst.data(), scratch, executor);
-
-    element* const frames = history_.open(scratch.shared<element>(), a.frames, silence(a));
-    if constexpr (Pass == pass::forward_packed && seam::exists) {
-      if (whole) {
-        detail::copy_frames<src, window>(a.src.data(), 0, frames, geometry.history_frames, seam::shared_frames);
-        const element* const around = seam::window_around(a.src.data());
-        const status ran = seam::run({around, a.bias.data(), a.dst.data(), 1}, frames, a.weights.data(),
-                                     step_scratch<Pass>(scratch), executor);
-        if (ran.ok()) history_.advance(around, chunk_frames);
-        return ran;
+    auto given = front::arguments_of(a, a.src.data(), a.dst.data(), front::addend_of(a), Src::dims[0]);
+    given.wanted = chunk_outputs;
+    if (past > 0 || !whole) {
+      element* const frames = history_.open(own<kind, element>(scratch, 0), a.frames, silence(a));
+      index_t copied = a.frames;
+      given.src = frames;
+      if constexpr (reads_seam<kind>()) {
+        if (whole) {
+          constexpr index_t overlap = front::template selected<kind>::plan.seam_overlap();
+          copied = min(overlap, chunk_frames);
+          given.src = displaced(a.src.data(), -past * placement_of<Src>.strides.spatial[frames_at.axis]);
+          given.seam = front::elements_between(given.src, frames);
+        }
       }
+      copy_frames<src, window>(a.src.data(), 0, frames, past, copied);
     }
-    detail::copy_frames<src, window>(a.src.data(), 0, frames, geometry.history_frames, a.frames);
-    const status ran = whole ? run_step<Pass>(a, frames, a.dst.data(), scratch, executor)
-                             : run_partial_step<Pass>(a, frames, {0, a.frames * geometry.stride}, scratch, executor);
-    if (ran.ok()) history_.advance(frames, a.frames);
-    return ran;
+    if (whole) {
+      run_step<kind>(given, a.weights.data(), scratch, executor);
+    } else {
+      run_part<kind>(a, given.src, {0, frames_at.outputs_of(a.frames)}, scratch, executor);
+    }
+    history_.advance(given.src, a.frames);
+    return {};
   }
 
   /// Pushes silence until the tail is complete.
-  template <pass Pass, class Arguments, class Executor>
-  status run_flush(const Arguments& a, Executor& executor) {
-    using detail::input, detail::output;
-    constexpr detail::scratch_need need = scratch_for(detail::pass_tag<Pass>{});
-    detail::scratch_space scratch(a.scratch, need, executor.threads());
-    const status s = detail::validate(input("weights", a.weights), input("bias", a.bias), output("dst", a.dst),
-                                      scratch.as_argument());
-    if (!s.ok()) return s;
+  template <class Weights, class Executor>
+  status run_flush(const flush_arguments<Weights>& a, Executor& executor) {
+    constexpr pass kind = front::template pass_for<Weights>;
+    constexpr scratch_need need = scratch_for(pass_tag<kind>{});
+    scratch_space scratch(a.scratch, need, executor.threads());
+    if (const status s = front::validate_forward({"src"}, a, scratch); !s.ok()) return s;
     if constexpr (tail_frames > 0) {
       if (const status acquired = scratch.acquire(); !acquired.ok()) return acquired;
       for (index_t done = 0; done < tail_frames; done += chunk_outputs) {
-        const element* const frames = history_.open(scratch.shared<element>(), 0, silence(a));
-        const detail::interval kept{done, detail::min(done + chunk_outputs, tail_frames)};
-        if (const status ran = run_partial_step<Pass>(a, frames, kept, scratch, executor); !ran.ok()) return ran;
+        const element* const frames = history_.open(own<kind, element>(scratch, 0), 0, silence(a));
+        run_part<kind>(a, frames, {done, min(done + chunk_outputs, tail_frames)}, scratch, executor);
         history_.advance(frames, chunk_frames);
       }
     }
@@ -203,74 +196,37 @@ class deconv_stream {
     return {};
   }
 
-  /// The argument for validate().
-  template <class Arguments>
-  KILN_DETAIL_INLINE static detail::argument<false> quantization_of([[maybe_unused]] const Arguments& a) {
-    if constexpr (quantized) {
-      return detail::describe_quantization<element, DstElement, bias::dims[1]>(
-          detail::requantization_of(a.quantization));
-    } else {
-      return {"quantization"};
-    }
-  }
-
   /// The byte that stands for no input.
   template <class Arguments>
   KILN_DETAIL_INLINE static int silence([[maybe_unused]] const Arguments& a) {
-    if constexpr (quantized) return a.quantization.src.zero_point;
+    if constexpr (front::quantized) return a.quantization.src.zero_point;
     return 0;
   }
 
-  template <pass Pass>
-  KILN_DETAIL_INLINE static std::span<std::byte> step_scratch(const detail::scratch_space& scratch) {
-    return {scratch.shared<std::byte>() + step_at, scratch_bytes<step, Pass>(scratch.threads())};
+  /// One function for push() and flush(), so that a program holds one copy of it.
+  template <pass Pass, class W, class Executor>
+  KILN_DETAIL_NOINLINE static void run_step(const typename front::kernel_arguments& a, const W* given,
+                                            const scratch_space& scratch, Executor& executor) {
+    front::template run<Pass>(a, given, scratch, executor);
   }
 
+  /// Computes the first outputs of a window in scratch, and keeps them as the frames `kept` of a.dst.
   template <pass Pass, class Arguments, class Executor>
-  KILN_DETAIL_INLINE static status run_step(const Arguments& a, const element* from, DstElement* to,
-                                            const detail::scratch_space& scratch, Executor& executor) {
-    const std::span<std::byte> rest = step_scratch<Pass>(scratch);
-    if constexpr (Pass == pass::forward_packed && seam::exists) {
-      return seam::run({from, a.bias.data(), to, 1}, from, a.weights.data(), rest, executor);
-    } else if constexpr (quantized) {
-      return forward_window(from, a.weights, a.bias, to, rest, executor, a.quantization);
-    } else {
-      return forward_window(from, a.weights, a.bias, to, rest, executor);
+  static void run_part(const Arguments& a, const element* frames, interval kept, const scratch_space& scratch,
+                       Executor& executor) {
+    using target = spec_of<decltype(a.dst)>;
+    auto* const outputs = own<Pass, DstElement>(scratch, step::outputs_at);
+    if constexpr (front::problem.post.add != residual::none) {
+      fill_bytes(outputs, 0, dst::size());
+      copy_frames<target, dst>(front::addend_of(a), kept.begin, outputs, 0, kept.size());
     }
+    auto given = front::arguments_of(a, frames, outputs, outputs, Src::dims[0]);
+    given.wanted = kept.size();
+    run_step<Pass>(given, a.weights.data(), scratch, executor);
+    copy_frames<dst, target>(outputs, 0, a.dst.data(), kept.begin, kept.size());
   }
 
-  /// One function for push() and flush(), so that a program holds one copy of the step's front.
-  template <class Weights, class Executor, class... Quantization>
-  KILN_DETAIL_NOINLINE static status forward_window(const element* from, const_view<Weights> w,
-                                                    const detail::optional_input<bias>& b, DstElement* to,
-                                                    std::span<std::byte> scratch, Executor& executor,
-                                                    const Quantization&... q) {
-    const const_view<window> x(from);
-    const view<dst> y(to);
-    if constexpr (quantized) {
-      return step::forward({.src = x, .weights = w, .bias = b, .dst = y, .quantization = (q, ...), .scratch = scratch},
-                           executor);
-    } else {
-      return step::forward({.src = x, .weights = w, .bias = b, .dst = y, .scratch = scratch}, executor);
-    }
-  }
-
-  /// Runs a step on the window, and keeps its first outputs as the frames `kept` of a.dst.
-  template <pass Pass, class Arguments, class Executor>
-  static status run_partial_step(const Arguments& a, const element* frames, detail::interval kept,
-                                 const detail::scratch_space& scratch, Executor& executor) {
-    using target = detail::spec_of<decltype(a.dst)>;
-    auto* const outputs = reinterpret_cast<DstElement*>(scratch.shared<std::byte>() + outputs_at);
-    if constexpr (config.accumulate) {
-      detail::fill_bytes(outputs, 0, dst::size());
-      detail::copy_frames<target, dst>(a.dst.data(), kept.begin, outputs, 0, kept.size());
-    }
-    const status ran = run_step<Pass>(a, frames, outputs, scratch, executor);
-    if (ran.ok()) detail::copy_frames<dst, target>(outputs, 0, a.dst.data(), kept.begin, kept.size());
-    return ran;
-  }
-
-  history history_;
+  typename step::history history_;
 };
 
-}  // namespace kiln::inline KILN_DETAIL_TARGET
+}  // namespace kiln::detail::inline KILN_DETAIL_TARGET

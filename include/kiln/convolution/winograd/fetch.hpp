@@ -9,7 +9,7 @@ namespace kiln::detail::inline KILN_DETAIL_TARGET::winograd {
 /// beyond the tensor are fetched too, as a prefetch never faults.
 template <class Layer, bool Output>
 class tile_fetcher {
-  static constexpr const plan& p = Layer::plan;
+  static constexpr const pass_plan& p = Layer::plan;
   static constexpr const side& s = Output ? p.out : p.in;
   static constexpr strides tensor = Output ? Layer::dst_strides : Layer::src_strides;
   using E = std::conditional_t<Output, typename Layer::dst_element, typename Layer::src_element>;

@@ -7,7 +7,7 @@
 #pragma once
 
 #include <array>
-#include <kiln/convolution/front/config.hpp>
+#include <kiln/convolution/problem/geometry.hpp>
 
 namespace kiln::detail::inline KILN_DETAIL_TARGET::winograd {
 /// F(tile, taps) along each axis.
@@ -22,8 +22,7 @@ struct tile_shape {
   }
 };
 
-/// The most taps that a phase has.
-constexpr index_t phase_taps(const conv_axis& a) { return ceil_div(a.kernel, a.output_stride * a.input_stride); }
+
 
 /// How many adjacent inputs a position reads.
 constexpr index_t input_span(const conv_axis& a) { return ceil_div(a.kernel, a.output_stride); }

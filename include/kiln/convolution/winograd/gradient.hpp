@@ -17,24 +17,17 @@ namespace kiln::detail::inline KILN_DETAIL_TARGET::winograd {
 /// partitions. That bounds their error.
 template <class Layer>
 class gradient {
-  static constexpr const plan& p = Layer::plan;
+  static constexpr const pass_plan& p = Layer::plan;
   using T = typename Layer::compute;
-  using weights_spec = typename Layer::plain_weights::template with_element<T>;
-
-  static constexpr index_t weights = saturating_volume(Layer::forward.weights_extent());
+  static constexpr index_t weights = Layer::problem.shape.weights();
   static constexpr index_t partition_size = round_up(weights, p.line);
 
-  // A thread's scratch, in elements: the stage, both transformed tensors, and the sums.
-  static constexpr index_t inputs_at = p.stage_size();
-  static constexpr index_t outputs_at = inputs_at + p.shape.points() * p.in_plane();
-  static constexpr index_t sums_at = outputs_at + p.shape.points() * p.out_plane();
+  static constexpr index_t inputs_at = p.inputs_at(conv_job::gradient);
+  static constexpr index_t outputs_at = p.outputs_at(conv_job::gradient);
+  static constexpr index_t sums_at = p.weights_at(conv_job::gradient);
 
  public:
-  /// The first partition goes straight to diff_weights.
-  static constexpr scratch_need need{(p.partitions - 1) * partition_size * index_t{sizeof(T)},
-                                     (sums_at + p.shape.points() * p.gradient_plane()) * index_t{sizeof(T)}};
-
-  using arguments = gradient_arguments<typename Layer::src_element, typename Layer::dst_element, T>;
+  using arguments = typename Layer::gradient_arguments;
 
   template <class Executor>
   KILN_DETAIL_INLINE static void run(const arguments& a, const scratch_space& scratch, Executor& executor) {
@@ -86,7 +79,8 @@ class gradient {
       fetcher prefetcher{{a.src, in, next}, {a.diff_dst, out, next}};
       multiply(out, block.size(), scratch, b % blocks_a_deposit != 0, prefetcher);
       if ((b + 1) % blocks_a_deposit == 0 || b + 1 == blocks) {
-        weight_transform<Layer, weights_spec>::deposit(scratch + sums_at, in, out, to, adds || b >= blocks_a_deposit);
+        weight_transform<Layer, Layer::problem.plain_weights()>::deposit(scratch + sums_at, in, out, to,
+                                                                         adds || b >= blocks_a_deposit);
       }
     }
   }

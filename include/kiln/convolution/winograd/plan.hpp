@@ -5,7 +5,7 @@
 // of the output side. backward_weights sums over the tiles instead, and its slice is a part of each side.
 #pragma once
 
-#include <kiln/convolution/direct/cost.hpp>
+#include <kiln/convolution/common/cost.hpp>
 #include <kiln/convolution/problem/algorithm.hpp>
 #include <kiln/convolution/winograd/form.hpp>
 
@@ -94,6 +94,8 @@ struct plan {
 
   [[nodiscard]] constexpr index_t stage_size() const { return round_up(max(in.stage.sample, out.stage.sample), line); }
 
+  [[nodiscard]] constexpr index_t packed_size() const { return weight_blocks() * weight_block_size(); }
+
   [[nodiscard]] constexpr variant_summary summary() const {
     return {shape.points() > 1 ? algorithm::winograd : algorithm::direct,
             "output channels",
@@ -105,6 +107,39 @@ struct plan {
             !in.in_place,
             !out.in_place,
             shape.points() > 1 ? "" : "as one product"};
+  }
+};
+
+/// A plan for its problem, and where the parts of a thread's scratch start, in elements.
+struct pass_plan : plan {
+  conv_problem problem;
+
+  // Forward has a line for what the scratch holds, the stage, the bias and alpha, transformed inputs and outputs, and
+  // perhaps a weight block. backward_weights has the stage, both transformed tensors, and the sums.
+  [[nodiscard]] constexpr index_t bias_at() const { return line + stage_size(); }
+  [[nodiscard]] constexpr index_t alpha_at() const { return bias_at() + round_up(out.run, line); }
+  [[nodiscard]] constexpr index_t inputs_at(conv_job purpose) const {
+    if (purpose == conv_job::gradient) return stage_size();
+    return alpha_at() + (takes_alpha(problem.post.activation) ? round_up(out.run, line) : 0);
+  }
+  [[nodiscard]] constexpr index_t outputs_at(conv_job purpose) const {
+    return inputs_at(purpose) + shape.points() * in_plane();
+  }
+  [[nodiscard]] constexpr index_t weights_at(conv_job purpose) const {
+    return outputs_at(purpose) + shape.points() * out_plane();
+  }
+
+  /// The first partition of a gradient goes straight to diff_weights.
+  [[nodiscard]] constexpr scratch_need scratch(conv_job purpose) const {
+    index_t shared = 0;
+    index_t own = weights_at(purpose);
+    if (purpose == conv_job::gradient) {
+      shared = (partitions - 1) * round_up(problem.shape.weights(), line);
+      own += shape.points() * gradient_plane();
+    } else if (purpose == conv_job::plain) {
+      (packs_in_task ? own : shared) += packs_in_task ? weight_block_size() : packed_size();
+    }
+    return {shared * problem.element_bytes(), own * problem.element_bytes()};
   }
 };
 

@@ -12,9 +12,9 @@
 namespace kiln::detail::inline KILN_DETAIL_TARGET::winograd {
 template <class Layer>
 class convolution {
-  static constexpr const plan& p = Layer::plan;
+  static constexpr const pass_plan& p = Layer::plan;
   using T = typename Layer::compute;
-  using plain_transform = weight_transform<Layer, typename Layer::plain_weights>;
+  using plain_transform = weight_transform<Layer, Layer::problem.plain_weights()>;
 
   /// What a thread's scratch holds, which its next task may need again.
   struct contents {
@@ -22,31 +22,23 @@ class convolution {
     index_t weight_block = -1;
   };
 
-  // A thread's scratch, in elements: its contents, the stage, the bias, transformed inputs and outputs, and a weight
-  // block.
-  static constexpr index_t element = sizeof(T);
   static constexpr index_t stage_at = p.line;
-  static constexpr index_t bias_at = stage_at + p.stage_size();
-  static constexpr index_t inputs_at = bias_at + round_up(p.out.run, p.line);
-  static constexpr index_t outputs_at = inputs_at + p.shape.points() * p.in_plane();
-  static constexpr index_t weight_block_at = outputs_at + p.shape.points() * p.out_plane();
+  static constexpr index_t bias_at = p.bias_at();
+  static constexpr index_t alpha_at = p.alpha_at();
+  static constexpr index_t inputs_at = p.inputs_at(conv_job::packed);
+  static constexpr index_t outputs_at = p.outputs_at(conv_job::packed);
+  static constexpr index_t weight_block_at = p.weights_at(conv_job::packed);
   static constexpr index_t weight_block_size = p.weight_block_size();
 
  public:
   using arguments = typename Layer::arguments;
   using packed_element = T;
-  static constexpr index_t packed_size = p.weight_blocks() * weight_block_size;
-  static constexpr scratch_need packed_need{0, weight_block_at* element};
-  static constexpr scratch_need plain_need = p.packs_in_task
-                                                 ? scratch_need{0, (weight_block_at + weight_block_size) * element}
-                                                 : scratch_need{packed_size * element, weight_block_at* element};
-  static constexpr variant_summary summary = p.summary();
 
-  template <class Weights>
-  static constexpr void pack(const typename Weights::element* weights, T* packed) {
+  template <weight_map Map>
+  static constexpr void pack(const typename Layer::weights_element* weights, T* packed) {
     for (index_t weight_block = 0; weight_block < p.weight_blocks(); ++weight_block)
-      pack_weight_block<weight_transform<Layer, Weights>>(weights, weight_block, {0, p.in.channel_block},
-                                                          packed + weight_block * weight_block_size);
+      pack_weight_block<weight_transform<Layer, Map>>(weights, weight_block, {0, p.in.channel_block},
+                                                      packed + weight_block * weight_block_size);
   }
 
   template <class Executor>
@@ -71,6 +63,7 @@ class convolution {
       });
     } else {
       constexpr index_t channels = ceil_div(p.in.channel_block, ceil_div(least_tasks, p.weight_blocks()));
+      constexpr index_t packed_size = p.packed_size();
       constexpr index_t cuts = ceil_div(p.in.channel_block, channels);
       T* const packed = scratch.shared<T>();
       run_tasks(
@@ -88,7 +81,15 @@ class convolution {
   static constexpr index_t width = p.panel_width();
   static constexpr index_t depth = p.depth();
 
-  KILN_DETAIL_INLINE static index_t block_count(index_t batch) { return ceil_div(batch * p.sample_tiles(), p.block); }
+  /// One sample's last tiles are those that a stream may not want.
+  KILN_DETAIL_INLINE static index_t tile_count(const arguments& a) {
+    if constexpr (constexpr int axis = Layer::problem.stream.axis; axis >= 0 && Layer::problem.shape.batch == 1) {
+      constexpr side_axis along = p.out.axes[axis];
+      return ceil_div(a.wanted - along.origin, along.stride * along.window) * (p.sample_tiles() / p.tiles[axis]);
+    }
+    return a.batch * p.sample_tiles();
+  }
+  KILN_DETAIL_INLINE static index_t block_count(const arguments& a) { return ceil_div(tile_count(a), p.block); }
 
   KILN_DETAIL_INLINE static contents& held_in(T* scratch) {
     return *std::launder(reinterpret_cast<contents*>(scratch));
@@ -108,7 +109,7 @@ class convolution {
   KILN_DETAIL_INLINE static void run_each(const arguments& a, const scratch_space& scratch, Executor& executor,
                                           F body) {
     for (int thread = 0; thread < scratch.threads(); ++thread) new (scratch.of_thread<void>(thread)) contents;
-    run_tasks(executor, block_count(a.batch) * slices, p.cost_per_sample * static_cast<double>(a.batch),
+    run_tasks(executor, block_count(a) * slices, p.cost_per_sample * static_cast<double>(a.batch),
               [&](index_t task, int thread) { body(task, scratch.of_thread<T>(thread)); });
   }
 
@@ -118,12 +119,11 @@ class convolution {
     index_t inputs;  ///< The number of its block and group.
   };
 
-  KILN_DETAIL_INLINE static task_box box_of(index_t task, index_t batch) {
-    const index_t block = p.weight_stationary ? task % block_count(batch) : task / slices;
-    const index_t slice = p.weight_stationary ? task / block_count(batch) : task % slices;
-    return {slice,
-            {block * p.block, min((block + 1) * p.block, batch * p.sample_tiles())},
-            block * p.groups + slice / p.out.parts};
+  KILN_DETAIL_INLINE static task_box box_of(index_t task, const arguments& a) {
+    const index_t block = p.weight_stationary ? task % block_count(a) : task / slices;
+    const index_t slice = p.weight_stationary ? task / block_count(a) : task % slices;
+    return {
+        slice, {block * p.block, min((block + 1) * p.block, tile_count(a))}, block * p.groups + slice / p.out.parts};
   }
 
   using fetcher = look_ahead<Layer, p.live_panels() * ceil_div(depth, longest_sum)>;
@@ -136,8 +136,8 @@ class convolution {
     // Lanes that nothing keeps are still computed, and some processors are slow on the denormals of stale memory.
     if (fresh) zero_run(scratch + stage_at, inputs_at - stage_at);
 
-    const auto [slice, tiles, first_inputs] = box_of(task, a.batch);
-    const task_box next = box_of(task + 1, a.batch);
+    const auto [slice, tiles, first_inputs] = box_of(task, a);
+    const task_box next = box_of(task + 1, a);
     const part out = p.out.part_at(slice / p.out.parts, slice % p.out.parts);
     if (p.out.has_idle_runs() && (fresh || !p.out.holds_all_components())) zero_idle_panels(out, scratch + outputs_at);
     for (index_t i = 0; i < p.in.parts; ++i) {
@@ -157,11 +157,14 @@ class convolution {
                          {a.dst, out, last ? tiles : interval{}}};
       multiply(in, out, tiles.size(), weights(slice * p.in.parts + i), scratch, i > 0, prefetcher);
     }
-    if (!Layer::is_adjoint && a.bias != nullptr) {
+    const auto by_column = [&](const T* values, T* columns) KILN_DETAIL_LAMBDA_INLINE {
       for (index_t at = 0; at < p.out.run; at += p.out.channel_block)
-        copy_run<vec<T>>(a.bias + out.group * p.out.channels + out.channel, scratch + bias_at + at, out.channels);
-    }
-    tile_walk<Layer, true>::write(scratch + outputs_at, scratch + bias_at, a.dst, out, tiles, scratch + stage_at);
+        copy_run<vec<T>>(values + out.group * p.out.channels + out.channel, columns + at, out.channels);
+    };
+    if (Layer::post.bias && a.bias != nullptr) by_column(a.bias, scratch + bias_at);
+    if constexpr (Layer::has_alpha) by_column(a.alpha, scratch + alpha_at);
+    tile_walk<Layer, true>::write(scratch + outputs_at, scratch + bias_at, a.dst, a.addend_offset(), out, tiles,
+                                  scratch + stage_at);
   }
 
   KILN_DETAIL_INLINE static void zero_idle_panels(const part& out, T* outputs) {

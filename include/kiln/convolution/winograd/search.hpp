@@ -10,23 +10,16 @@ namespace kiln::detail::inline KILN_DETAIL_TARGET::winograd {
 inline constexpr index_t thread_scratch_bytes = (index_t{2} << 20) - 4096;
 inline constexpr index_t shared_scratch_bytes = index_t{8} << 20;
 
-struct request {
-  conv_problem problem;
-  machine target;
-  job purpose;
-  bool accumulates = false;
-  index_t packed_bytes = 0;  ///< Scratch may hold a copy of the weights of this size, beyond its other limits.
-};
-
 class planner {
  public:
-  constexpr planner(const request& r, const tile_shape& shape)
+  constexpr planner(const request& r, const machine& target, const tile_shape& shape)
       : request_(r),
-        bytes_(r.problem.element_bytes),
-        cache_(real(r.target.level2_bytes / bytes_)),
+        target_(target),
+        bytes_(r.problem.element_bytes()),
+        cache_(real(target.level2_bytes / bytes_)),
         points_(shape.points()),
         transform_(transform_cost(shape)) {
-    const conv_geometry& g = r.problem.geometry;
+    const conv_geometry& g = r.problem.shape;
     trial_.shape = shape;
     trial_.groups = g.groups;
     trial_.line = 64 / bytes_;
@@ -38,12 +31,12 @@ class planner {
       trial_.out.axes[i] = output_axis(g.axes[i], shape.tile[i], shape.taps[i]);
       kernel_size_ *= g.axes[i].kernel;
     }
-    tiles_ = batch_to_plan_for(g) * trial_.sample_tiles();
-    weights_ = saturating_volume(g.weights_extent());
+    tiles_ = g.planned_batch() * trial_.sample_tiles();
+    weights_ = g.weights();
     search();
   }
 
-  [[nodiscard]] constexpr plan best() const { return best_; }
+  [[nodiscard]] constexpr pass_plan best() const { return {best_, request_.problem}; }
 
  private:
   struct costed_side {
@@ -64,7 +57,7 @@ class planner {
     const side_list outs = cuts_of(trial_.out, true);
     for (int o = 0; o < outs.count; ++o) {
       // Only backward_weights gains from cutting the inputs further than scratch demands.
-      const int most_tries = request_.purpose == job::gradient ? 5 : request_.purpose == job::plain ? 3 : 2;
+      const int most_tries = request_.purpose == conv_job::gradient ? 5 : request_.purpose == conv_job::plain ? 3 : 2;
       for (int i = 0, tries = 0; i < ins.count && tries < most_tries; ++i)
         tries += try_pair(ins.entries[i], outs.entries[o]) ? 1 : 0;
     }
@@ -72,7 +65,7 @@ class planner {
 
   /// The ways to cut a side, larger parts first. The last holds one component and one vector, which always fits.
   [[nodiscard]] constexpr side_list cuts_of(side s, bool output) const {
-    const index_t lanes = request_.target.lanes(bytes_);
+    const index_t lanes = target_.lanes(bytes_);
     side_list result;
     index_t previous = 0;
     for (int split = 0; split <= 3; split += split == 0 ? 2 : 1) {
@@ -85,7 +78,7 @@ class planner {
       const index_t run = s.axes[2].held * s.channels;
       if (s.axes[2].held > 1 && s.channels % lanes != 0 && s.channels < 8 * lanes &&
           components * s.channels <= longest_row &&
-          !(output && request_.accumulates && run % request_.target.lanes_for(run, bytes_) != 0)) {
+          !(output && request_.problem.post.add != residual::none && run % target_.lanes_for(run, bytes_) != 0)) {
         result.entries[result.count++] = make_side(s, s.channels, true, output);
       }
       const index_t widest = min(s.channels, max((output ? 64 * lanes : longest_row) / components / lanes, 1) * lanes);
@@ -110,7 +103,7 @@ class planner {
     s.folded = folded;
     s.run = folded ? last.held * channel_block : channel_block;
     s.runs = s.held_components() / (folded ? last.held : 1);
-    s.lanes = request_.target.lanes_for(s.run, bytes_);
+    s.lanes = target_.lanes_for(s.run, bytes_);
     s.run_vectors = ceil_div(s.run, s.lanes);
     s.parts = ceil_div(s.channels, channel_block);
     double live = 1;
@@ -124,7 +117,7 @@ class planner {
     const bool adjacent = tensor.block > 1 || tensor.channel == 1 || s.channels * trial_.groups == 1;
     const bool whole = folded ? s.run % s.lanes == 0 && tensor.spatial[2] == s.channels : s.channels % s.lanes == 0;
     s.in_place = adjacent && tensor.block == 1 && whole &&
-                 !(output ? request_.problem.converts_dst : request_.problem.converts_src);
+                 !(output ? request_.problem.converts_dst() : request_.problem.converts_src());
 
     // A stage stays in the first cache. It takes long runs of whichever the tensor keeps together.
     s.stage_channels = folded ? channel_block : min(channel_block, adjacent ? 4 * trial_.line : trial_.line);
@@ -147,7 +140,7 @@ class planner {
     const double per_row =
         real(cells) * per_cell + 30 * real(ceil_div(channel_block, adjacent ? s.stage_channels : s.lanes));
     const double staging = (real(rows) * per_row + 100) / real(s.stage_tiles);
-    point whole_tensor = output ? request_.problem.geometry.dst_extent() : request_.problem.geometry.src_extent();
+    point whole_tensor = output ? request_.problem.shape.dst_extent() : request_.problem.shape.src_extent();
     whole_tensor.n = tiles_ / trial_.sample_tiles();
     const double size = real(saturating_volume(whole_tensor));
     return {s, vectors * transform_ + staging * (s.in_place ? border_share(s) : 1), live,
@@ -166,7 +159,7 @@ class planner {
   /// Chooses the register tile for `count` rows, and gives the cost of one row of all panels for one step of the sum.
   constexpr double choose_registers(index_t count) {
     const index_t vectors = trial_.out.runs * trial_.out.run_vectors;
-    const int registers = request_.target.tile_registers();
+    const int registers = target_.tile_registers();
     double least = 1e300;
     for (int columns = 1; columns <= min(vectors, 4); ++columns) {
       const index_t most = min(registers / columns - 1, 12);
@@ -192,7 +185,7 @@ class planner {
     const index_t tile_size = points_ * (trial_.depth() + out.cut.runs * out.cut.run_vectors * out.cut.lanes);
     const index_t most = min(thread_scratch_bytes / bytes_ * 7 / 8 / tile_size, tiles_);
     if (most < 1) return false;
-    if (request_.purpose == job::gradient) return try_gradient(in, out, most);
+    if (request_.purpose == conv_job::gradient) return try_gradient(in, out, most);
 
     bool fits = false;
     const index_t slices = trial_.groups * out.cut.parts;
@@ -277,7 +270,7 @@ class planner {
       const double streamed = (first + again) * packed * live * real(bytes_);
       const double shared = cost + larger(streamed - 0.7 * products, 0) + 0.25 * streamed;
       trial_.prefetches_weights = streamed > 0;
-      if (request_.purpose == job::packed) {
+      if (request_.purpose == conv_job::packed) {
         offer(shared, blocks * slices);
         continue;
       }
@@ -291,7 +284,7 @@ class planner {
                 1e4,
             blocks * slices);
     }
-    return request_.purpose == job::packed || shares_fit || weight_block_fits;
+    return request_.purpose == conv_job::packed || shares_fit || weight_block_fits;
   }
 
   constexpr bool try_gradient(const costed_side& in, const costed_side& out, index_t most) {
@@ -345,6 +338,7 @@ class planner {
   static constexpr index_t stage_bytes = 20 * 1024;
 
   request request_;
+  machine target_;
   int bytes_;
   double cache_;  ///< The elements of the second cache.
   index_t points_;

@@ -1,18 +1,14 @@
 // Choosing the sizes of a tile: those that are accurate enough, ranked by a rough count of their work.
 #pragma once
 
-#include <kiln/convolution/direct/cost.hpp>
+#include <kiln/convolution/common/cost.hpp>
 #include <kiln/convolution/winograd/form.hpp>
 #include <kiln/convolution/winograd/matrices.hpp>
 
 namespace kiln::detail::inline KILN_DETAIL_TARGET::winograd {
-/// Which pass a plan is for. backward_data is `plain`, on the adjoint.
-enum class job { packed, plain, gradient };
 
 /// A tile may raise the rounding error by at most the root of this, which keeps float within 2e-5 with room to spare.
 inline constexpr double most_error_growth = 300;
-
-constexpr index_t batch_to_plan_for(const conv_geometry& g) { return g.batch == dynamic ? typical_batch : g.batch; }
 
 /// The cost to transform one vector of a tile, whichever way.
 constexpr double transform_cost(const tile_shape& shape) {
@@ -22,23 +18,7 @@ constexpr double transform_cost(const tile_shape& shape) {
   return steps * shape.points() + 10;
 }
 
-struct ranked_shapes {
-  static constexpr int most = 3;
-  tile_shape entries[most] = {};
-  double cost[most] = {};  ///< For a batch. No plan takes much less.
-  int count = 0;
-
-  constexpr void offer(const tile_shape& shape, double score) {
-    if (count == most && score >= cost[most - 1]) return;
-    int at = count < most ? count++ : most - 1;
-    for (; at > 0 && score < cost[at - 1]; --at) {
-      entries[at] = entries[at - 1];
-      cost[at] = cost[at - 1];
-    }
-    entries[at] = shape;
-    cost[at] = score;
-  }
-};
+using ranked_shapes = ranking<tile_shape, 3>;
 
 /// One size of tile along one axis, or the product of several axes.
 struct axis_work {
@@ -72,21 +52,22 @@ constexpr bool windows_abut(const conv_geometry& g) {
 
 /// At least one, if allows_winograd() holds for the layer or for the one that it is the adjoint of. If its windows
 /// abut, the one shape is a single point: nothing is transformed, and only the blocking of the product remains.
-constexpr ranked_shapes rank_shapes(const conv_problem& problem, const machine& target, job purpose) {
-  const conv_geometry& g = problem.geometry;
+constexpr ranked_shapes rank_shapes(const request& r, const machine& target) {
+  const conv_problem& problem = r.problem;
+  const conv_geometry& g = problem.shape;
   axis_work work[3][most_points] = {};
   int taps[3] = {};
   int largest[3] = {};
   for (int i = 0; i < 3; ++i) {
-    taps[i] = static_cast<int>(min(phase_taps(g.axes[i]), 4));
+    taps[i] = static_cast<int>(min(g.axes[i].phase_taps(), 4));
     largest[i] = taps[i] == 2 || taps[i] == 3 ? most_points + 1 - taps[i] : 1;
     largest[i] = static_cast<int>(min(largest[i], max(positions_of(g.axes[i]), 2)));
     for (int tile = 1; tile <= largest[i]; ++tile) work[i][tile] = work_along(g.axes[i], tile, tile > 1 ? taps[i] : 1);
   }
 
-  const double lanes = target.lanes(problem.element_bytes);
+  const double lanes = target.lanes(problem.element_bytes());
   const double pairs = real(g.groups * g.in_channels * g.out_channels) / lanes;
-  const double weight_cost = purpose == job::packed ? 3 : 8;
+  const double weight_cost = r.purpose == conv_job::packed ? 3 : 8;
   ranked_shapes result;
   for (int d = 1; d <= largest[0]; ++d) {
     for (int h = 1; h <= largest[1]; ++h) {
@@ -97,7 +78,8 @@ constexpr ranked_shapes rank_shapes(const conv_problem& problem, const machine& 
         const tile_shape shape{{d, h, w}, {d > 1 ? taps[0] : 1, h > 1 ? taps[1] : 1, w > 1 ? taps[2] : 1}};
         const double values = all.in_components * real(g.in_channels) + all.out_components * real(g.out_channels);
         const double tile = pairs * all.products + real(g.groups) * values / lanes * transform_cost(shape);
-        result.offer(shape, real(batch_to_plan_for(g)) * all.tiles * tile + pairs * all.products * weight_cost);
+        const double cost = real(g.planned_batch()) * all.tiles * tile + pairs * all.products * weight_cost;
+        result.offer({shape, cost, cost});  // No plan takes much less.
       }
     }
   }

@@ -6,13 +6,13 @@
 
 #include <kiln/convolution/winograd/plan.hpp>
 #include <kiln/convolution/winograd/transform.hpp>
-#include <kiln/simd/activate.hpp>
+#include <kiln/convolution/common/epilogue.hpp>
 #include <kiln/tensor/copy_box.hpp>
 
 namespace kiln::detail::inline KILN_DETAIL_TARGET::winograd {
 template <class Layer, bool Output>
 class tile_walk {
-  static constexpr const plan& p = Layer::plan;
+  static constexpr const pass_plan& p = Layer::plan;
   static constexpr const side& s = Output ? p.out : p.in;
   static constexpr strides tensor = Output ? Layer::dst_strides : Layer::src_strides;
   using T = typename Layer::compute;
@@ -48,8 +48,9 @@ class tile_walk {
     }
   }
 
-  /// Transforms the rows at `from` back to `tiles` of a part. `bias` has a value for every column of a run.
-  KILN_DETAIL_NOINLINE static void write(const T* from, const T* bias, E* data, const part& to, interval tiles,
+  /// Transforms the rows at `from` back to `tiles` of a part. `bias` has a value for every column of a run, and alpha
+  /// follows it. The addend lies `addend` beyond `data`.
+  KILN_DETAIL_NOINLINE static void write(const T* from, const T* bias, E* data, index_t addend, const part& to, interval tiles,
                                          T* stage) {
     for (index_t tile = tiles.begin; tile < tiles.end;) {
       const segment g = segment_at(to, tile, tiles.end);
@@ -57,15 +58,15 @@ class tile_walk {
       tile += g.tiles;
       if constexpr (s.in_place) {
         if (g.in_place) {
-          write_tiles<false>(rows, bias, data + offset_of(tensor, g.first), g.tiles, values(to.channels));
+          write_tiles<false>(rows, bias, data + offset_of(tensor, g.first), addend, g.tiles, values(to.channels));
           continue;
         }
       }
       const clipped_box box = clip(g);
       for (index_t c = 0; !box.empty && c < to.channels; c += s.stage_channels) {
         const index_t channels = min(s.stage_channels, to.channels - c);
-        if constexpr (Layer::accumulates) fill(data, g, box, c, channels, stage);
-        write_tiles<true>(rows + c, bias + c, stage, g.tiles, values(channels));
+        if constexpr (Layer::post.add != residual::none) fill(displaced(data, addend), g, box, c, channels, stage);
+        write_tiles<true>(rows + c, bias + c, stage, 0, g.tiles, values(channels));
         store_box<staged, thinned, s.stage_channels, p.groups * s.channels>(
             stage, {0, 0, box.skipped}, data + box.offset, {g.first.n, g.first.c + c, {}}, {1, channels, box.size});
       }
@@ -73,6 +74,7 @@ class tile_walk {
   }
 
  private:
+  static constexpr index_t alpha_after_bias = p.alpha_at() - p.bias_at();
   static constexpr strides staged = s.stage;
 
   static constexpr std::array<index_t, 3> gap{s.axes[0].gap(), s.axes[1].gap(), s.axes[2].gap()};
@@ -213,18 +215,17 @@ class tile_walk {
   }
 
   template <bool Staged, class To>
-  KILN_DETAIL_NOINLINE static void write_tiles(const T* rows, const T* bias, To* cells, index_t tiles, index_t length) {
+  KILN_DETAIL_NOINLINE static void write_tiles(const T* rows, const T* bias, To* cells, index_t addend, index_t tiles, index_t length) {
     for_each_vector<Staged>(tiles, length, [&](index_t cell, index_t place, index_t at) KILN_DETAIL_LAMBDA_INLINE {
       const T* const from = concealed(rows + place);
       To* const to = concealed(cells + cell);
-      const V offset = Layer::is_adjoint ? V{} : load<V>(bias + at);
+      const V offset = Layer::post.bias ? load<V>(bias + at) : V{};
+      const V alpha = Layer::has_alpha ? load<V>(bias + alpha_after_bias + at) : V{};
       tile_transform<flow::to_outputs, shape>::template apply<V>(
           [&](int d, int h, int w) KILN_DETAIL_LAMBDA_INLINE { return load<V>(from + point_at(d, h, w)); },
           [&](int d, int h, int w, V v) KILN_DETAIL_LAMBDA_INLINE {
             To* const output = to + cell_at<Staged>(d, h, w);
-            if constexpr (!Layer::is_adjoint) v = v + offset;
-            if constexpr (Layer::accumulates) v = v + load<V>(output);
-            store(output, activate<Layer::activation>(v));
+            store(output, finish<Layer::post>(v, offset, alpha, Layer::post.addend_apart ? displaced(output, addend) : output));
           });
     });
   }

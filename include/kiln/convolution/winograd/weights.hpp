@@ -4,22 +4,22 @@
 
 #include <array>
 #include <cstdint>
-#include <kiln/convolution/direct_weights/run.hpp>
+#include <kiln/convolution/common/gemm.hpp>
 #include <kiln/convolution/winograd/plan.hpp>
 #include <kiln/convolution/winograd/transform.hpp>
 #include <kiln/tensor/copy_plane.hpp>
 #include <type_traits>
 
 namespace kiln::detail::inline KILN_DETAIL_TARGET::winograd {
-template <class Layer, class Weights>
+template <class Layer, weight_map Map>
 class weight_transform {
-  static constexpr const plan& p = Layer::plan;
-  static constexpr auto map = Layer::template map_of<Weights>;
-  static constexpr auto axes = Layer::problem.geometry.axes;
+  static constexpr const pass_plan& p = Layer::plan;
+  static constexpr weight_map map = Map;
+  static constexpr auto axes = Layer::problem.shape.axes;
   static constexpr tile_shape shape = p.shape;
   static constexpr int lanes = p.out.lanes;
   using T = typename Layer::compute;
-  using W = typename Weights::element;
+  using W = typename Layer::weights_element;
   using V = vec<T, lanes>;
 
  public:
@@ -105,7 +105,7 @@ class weight_transform {
 
   /// Where the weights of channel `c` of a part start.
   KILN_DETAIL_INLINE static constexpr index_t row_of(const part& in, index_t c) {
-    return in.group * map.group + (in.channel + c) * map.within.sample;
+    return in.group * map.group + map.input(in.channel + c);
   }
 
   /// The offset in its row of the weight that joins two components at a tap of the window.

@@ -1,16 +1,37 @@
-// The scales and zero points of an 8-bit deconvolution, and how its integers are multiplied.
+// The members of forward's arguments that only some configs have: `.alpha`, `.residual` and `.quantization`.
 #pragma once
 
 #include <cstdint>
-#include <kiln/convolution/front/config.hpp>
-#include <kiln/core/affine.hpp>
-#include <kiln/simd/machine.hpp>
+#include <kiln/convolution/problem/arithmetic.hpp>
 #include <kiln/tensor/validate.hpp>
-#include <numeric>
 #include <span>
 #include <type_traits>
 
 namespace kiln::detail {
+
+/// Stands for a member that the config does not call for.
+struct not_taken {
+  constexpr not_taken() = default;
+  template <class From>
+  KILN_DETAIL_INLINE constexpr not_taken(const From& /*given*/) {
+    static_assert(sizeof(From) == 0,
+                  "kiln: only prelu and snake take .alpha, only a config with .residual takes one, and only 8-bit "
+                  "inputs take .quantization");
+  }
+};
+
+template <bool Taken, class T>
+using taken_if = std::conditional_t<Taken, T, not_taken>;
+
+/// The default of such a member.
+template <class Member>
+KILN_DETAIL_INLINE constexpr Member left_out() {
+  static_assert(
+      std::is_same_v<Member, not_taken>,
+      "kiln: prelu and snake need .alpha, a config with .residual needs one, and 8-bit inputs need .quantization");
+  if constexpr (std::is_same_v<Member, not_taken>) return {};
+  __builtin_unreachable();
+}
 
 /// Any contiguous range of floats. Unlike a span, it cannot be left out.
 struct scale_range {
@@ -36,49 +57,23 @@ struct quantization_arguments<float> {
   scale_range weight_scales;
 };
 
-/// The same, as the kernels take it.
-struct requantization {
-  affine src;
-  scale_range weight_scales;
-  affine dst;
-};
-
-/// The largest product of an input, less its zero point, and a weight.
-inline constexpr index_t largest_product = index_t{255} * 128;
-
-/// The most products that go into one output.
-constexpr index_t longest_sum_of(const conv_geometry& g) {
-  index_t terms = g.in_channels;
-  for (const conv_axis& a : g.axes) {
-    const index_t taps = ceil_div(a.kernel, a.output_stride / std::gcd(a.output_stride, a.dilation));
-    terms = saturating_mul(terms, min(taps, a.in));
-  }
-  return terms;
-}
-
-constexpr bool sums_fit(const conv_geometry& g, index_t largest) {
-  return longest_sum_of(g) <= largest / largest_product;
-}
-
-/// With one input channel there is nothing to pair, and float is both faster than integers and, up to 2^24, exact.
-constexpr product integer_product(const conv_geometry& g, const machine& target) {
-  return target.has_vectors() && g.in_channels == 1 && sums_fit(g, 1 << 24) ? product::real : target.integers;
-}
-
 inline namespace KILN_DETAIL_TARGET {
+
+KILN_DETAIL_INLINE argument<false> input(const char* name, const not_taken& /*absent*/) { return {name}; }
 
 template <class DstElement>
 KILN_DETAIL_INLINE requantization requantization_of(const quantization_arguments<DstElement>& q) {
-  requantization result{{q.src.scale, q.src.zero_point}, q.weight_scales, {1, 0}};
+  requantization result{{q.src.scale, q.src.zero_point}, q.weight_scales.data, q.weight_scales.size > 1, {1, 0}};
   if constexpr (quantized_element<DstElement>) result.dst = {q.dst.scale, q.dst.zero_point};
   return result;
 }
 
 /// The argument for validate().
-template <class SrcElement, class DstElement, index_t Channels>
-KILN_DETAIL_INLINE argument<false> describe_quantization(const requantization& q) {
+template <class SrcElement, index_t Channels, class DstElement>
+KILN_DETAIL_INLINE argument<false> describe_quantization(const quantization_arguments<DstElement>& given) {
+  const requantization q = requantization_of(given);
   constexpr const char* name = "quantization";
-  const auto& [scales, count] = q.weight_scales;
+  const auto& [scales, count] = given.weight_scales;
   if (count != 1 && count != Channels) return {name, errc::size_mismatch};
   if (scales == nullptr) return {name, errc::null_pointer};
   unsigned bad = is_valid_for<SrcElement>(q.src) && is_valid_for<DstElement>(q.dst) && is_valid_scale(*scales) ? 0 : 1;
@@ -87,6 +82,11 @@ KILN_DETAIL_INLINE argument<false> describe_quantization(const requantization& q
   }
   const auto begin = reinterpret_cast<std::uintptr_t>(scales);
   return {name, bad != 0 ? errc::invalid_argument : errc::ok, dynamic, {begin, begin + count * sizeof(float)}};
+}
+
+template <class SrcElement, index_t Channels>
+KILN_DETAIL_INLINE argument<false> describe_quantization(const not_taken& /*absent*/) {
+  return {"quantization"};
 }
 
 }  // namespace KILN_DETAIL_TARGET
