@@ -115,8 +115,8 @@ KILN_DETAIL_INLINE X activate(X x, detail::converted_to<X> alpha) {
 template <activation A, detail::traversal::tensor_operand Src, detail::traversal::tensor_operand Dst,
           executor Executor = serial>
 status activate(const Src& src, Dst&& dst, Executor&& executor = {}) {
-  static constexpr const char* names[] = {"src", "dst"};
-  return detail::traversal::map(names, executor, detail::traversal::activating<A>{}, static_cast<Dst&&>(dst), src);
+  return detail::traversal::map(detail::traversal::src_and_dst, executor, detail::traversal::activating<A>{},
+                                static_cast<Dst&&>(dst), src);
 }
 
 /// For prelu and snake.

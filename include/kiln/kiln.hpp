@@ -9,6 +9,8 @@
 #include <kiln/elementwise.hpp>
 #include <kiln/integer.hpp>
 #include <kiln/pool.hpp>
+#include <kiln/rearrange.hpp>
+#include <kiln/reduce.hpp>
 #include <kiln/tensor.hpp>
 
 #include <kiln/core/pop_macros.hpp>

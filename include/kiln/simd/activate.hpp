@@ -165,6 +165,11 @@ struct activation_formula<A, X, activation_kind::snake> {
   }
 };
 
+template <activation A, class X>
+KILN_DETAIL_INLINE X alpha_gradient_of(X x, X alpha, X dy) {
+  return activation_formula<A, X>::alpha_gradient(x, alpha, dy);
+}
+
 /// For kernels. `alpha` counts only if takes_alpha(Activation).
 template <activation Activation, class T, int N>
 KILN_DETAIL_INLINE vec<T, N> activate(vec<T, N> x, [[maybe_unused]] vec<T, N> alpha) {

@@ -101,6 +101,14 @@ constexpr bool broadcasts_to() {
   return true;
 }
 
+/// Whether a spec has these sizes, counting a dynamic N as equal to any.
+template <class Spec>
+constexpr bool has_extent(int axes, const point& wanted) {
+  constexpr point e = placement_of<Spec>.extent;
+  return Spec::axes == axes && (e.n == wanted.n || e.n == dynamic || wanted.n == dynamic) && e.c == wanted.c &&
+         e.x == wanted.x;
+}
+
 /// Whether two tensors that start at one address have each element at one address.
 template <class A, class B>
 constexpr bool lie_alike() {
@@ -194,6 +202,8 @@ status check_pair([[maybe_unused]] const char* in_name, [[maybe_unused]] const I
   return has_valid_map(out) ? status{} : status{errc::invalid_argument, out_name};
 }
 
+inline constexpr const char* src_and_dst[] = {"src", "dst"};
+
 /// Checks a call before anything is written. `names` has those of the inputs, and then the output's.
 template <pairing Pairing, class Executor, class Out, class... In>
 KILN_DETAIL_INLINE status check_call(const char* const* names, Executor& executor, const Out& out, const In&... in) {
@@ -201,6 +211,17 @@ KILN_DETAIL_INLINE status check_call(const char* const* names, Executor& executo
   const char* const out_name = names[sizeof...(In)];
   if (!((result = check_pair<Pairing>(*names++, in, out_name, out)).ok() && ...)) return result;
   return executor.threads() < 1 ? status{errc::invalid_argument, "executor"} : status{};
+}
+
+/// Checks that inputs have one sample, or `batch`.
+template <class... In>
+KILN_DETAIL_INLINE status check_batches([[maybe_unused]] const char* const* names, [[maybe_unused]] index_t batch,
+                                        const In&... in) {
+  [[maybe_unused]] const auto fits = [batch]<class T>(const T& t) {
+    if constexpr (placed<T>.extent.n != 1) return stored(t).batch() == batch;
+    return true;
+  };
+  return ((fits(in) && ++names != nullptr) && ...) ? status{} : status{errc::size_mismatch, *names};
 }
 
 /// The extent of a tensor, with its batch.

@@ -19,6 +19,36 @@ using rounding_for = std::conditional_t<std::is_pointer_v<Pointer>, any_rounding
 /// The function of a plain copy. Its vectors may hold the bits of any element.
 struct copying {};
 
+template <class Pointer>
+inline constexpr index_t element_bytes = sizeof(*address_of(std::declval<Pointer>()));
+
+/// Whether a function and its pointers only move 8-bit or 16-bit elements, which then need no conversion.
+template <class F, class Out, class... In>
+constexpr bool moves_bits() {
+  return std::is_same_v<F, copying> && std::is_pointer_v<Out> && element_bytes<Out> < 4 &&
+         (std::is_same_v<In, const value_of<Out>*> && ...);
+}
+
+/// What a vector's lanes hold: such bits, or else `Real`.
+template <class Real, class F, class Out, class... In>
+using lane_for = std::conditional_t<moves_bits<F, Out, In...>(),
+                                    std::conditional_t<element_bytes<Out> == 1, std::uint8_t, std::uint16_t>, Real>;
+
+/// The pointer through which vectors of `Lane` reach an operand.
+template <class Lane, class Pointer>
+KILN_DETAIL_INLINE auto as_lanes(Pointer pointer) {
+  if constexpr (std::is_integral_v<Lane>) {
+    return reinterpret_cast<std::conditional_t<std::is_const_v<std::remove_pointer_t<Pointer>>, const Lane, Lane>*>(
+        pointer);
+  } else {
+    return pointer;
+  }
+}
+
+/// The narrowest vector that serves rows of this length.
+template <class Lane, index_t Length>
+using vector_for = vec<Lane, Length == 1 ? 1 : this_machine.lanes_for(Length, sizeof(Lane))>;
+
 template <class V, class F, class... In>
 KILN_DETAIL_INLINE V evaluate([[maybe_unused]] const F& f, In... in) {
   if constexpr (std::is_same_v<F, copying>) {
@@ -114,6 +144,13 @@ KILN_DETAIL_INLINE void map_row(const F& f, index_t begin, index_t end, Pointer 
     const index_t rest = (end - begin) % lanes;
     if (rest > 0) put<Stride>(out + whole * Stride, evaluate<V>(f, in(whole, rest)...), rest);
   }
+}
+
+/// Whether stream_row() serves rows of this stride and length.
+template <class V, class Out>
+constexpr bool can_stream(index_t stride, index_t length) {
+  return stride == 1 && length * element_bytes<Out> >= 64 && std::is_pointer_v<Out> && converts_in_registers<V, Out> &&
+         has_streaming<V, value_of<Out>>;
 }
 
 /// As map_row(), but the whole cache lines of `out` bypass the caches.

@@ -16,28 +16,6 @@ namespace kiln::detail::inline KILN_DETAIL_TARGET::traversal {
 /// An output of this size does not stay in the last cache beside its input, so its stores bypass the caches.
 inline constexpr index_t least_streamed_output = index_t{16} << 20;
 
-template <class Pointer>
-inline constexpr index_t element_bytes = sizeof(*address_of(std::declval<Pointer>()));
-
-/// Whether a function and its pointers only move 8-bit or 16-bit elements, which then need no conversion.
-template <class F, class Out, class... In>
-inline constexpr bool moves_bits = (std::is_same_v<F, copying>)&&(std::is_pointer_v<Out>)&&(element_bytes<Out> < 4) &&
-                                   (std::is_same_v<In, const value_of<Out>*> && ...);
-
-template <class E>
-using bits_of_element = std::conditional_t<sizeof(E) == 1, std::uint8_t, std::uint16_t>;
-
-/// The pointer through which vectors of `Lane` reach an operand.
-template <class Lane, class Pointer>
-KILN_DETAIL_INLINE auto as_lanes(Pointer pointer) {
-  if constexpr (std::is_integral_v<Lane>) {
-    return reinterpret_cast<std::conditional_t<std::is_const_v<std::remove_pointer_t<Pointer>>, const Lane, Lane>*>(
-        pointer);
-  } else {
-    return pointer;
-  }
-}
-
 /// Calls `range(first, last)` for parts of `count` items that together take about `cycles`.
 template <class Executor, class Range>
 KILN_DETAIL_INLINE void share_out(Executor& executor, index_t count, index_t cycles, const Range& range) {
@@ -76,8 +54,8 @@ struct nest_runner<Nest, Real, F, Out, std::integer_sequence<int, K...>, In...> 
   static constexpr index_t multiple =
       !p.joined ? std::gcd(p.columns.count, p.tile_columns) : p.columns.count * std::gcd(p.rows.count, p.tile_rows);
 
-  using lane = std::conditional_t<moves_bits<F, Out, In...>, bits_of_element<value_of<Out>>, Real>;
-  using V = vec<lane, longest_row == 1 ? 1 : this_machine.lanes_for(longest_row, sizeof(lane))>;
+  using lane = lane_for<Real, F, Out, In...>;
+  using V = vector_for<lane, longest_row>;
 
   /// For one sample, if the batch is dynamic.
   static constexpr index_t elements = [] {
@@ -86,10 +64,9 @@ struct nest_runner<Nest, Real, F, Out, std::integer_sequence<int, K...>, In...> 
     return product;
   }();
   static constexpr bool batched = Nest.loops[max(Nest.depth - 1, 0)].batched;
-  static constexpr bool may_stream = (batched || elements * element_bytes<Out> >= least_streamed_output) &&
-                                     p.columns.stride(0) == 1 && longest_row * element_bytes<Out> >= 64 &&
-                                     !(stages && std::is_integral_v<lane>)&&(std::is_pointer_v<Out>)&&(
-                                         converts_in_registers<V, Out>)&&(has_streaming<V, value_of<Out>>);
+  static constexpr bool may_stream =
+      (batched || elements * element_bytes<Out> >= least_streamed_output) &&
+      !(stages && std::is_integral_v<lane>)&&can_stream<V, Out>(p.columns.stride(0), longest_row);
 
   template <int Operand>
   using stage_for = stage<Operand, Real, p.staged[Operand] ? p.tile_columns * p.tile_rows : 0>;
