@@ -29,6 +29,7 @@ struct max_pool {
   using dst = typename layer::dst;
   using diff_src = typename gradients::diff_src;
   using diff_dst = typename gradients::diff_dst;
+  static constexpr pool_config config = Config;
 
   /// The same operator, with these layouts for its gradients. It has the same workspace.
   template <class OfDiffSrc, class OfDiffDst>
@@ -142,6 +143,7 @@ struct avg_pool {
   using dst = typename layer::dst;
   using diff_src = typename gradients::diff_src;
   using diff_dst = typename gradients::diff_dst;
+  static constexpr pool_config config = Config;
 
   /// The same operator, with these layouts for its gradients.
   template <class OfDiffSrc, class OfDiffDst>

@@ -226,7 +226,8 @@ struct window_kernel {
     } else {
       const peak_reducer<W> lanes = peak_of_span<W>(from, length);
       if (lanes.met_nan()) return false;
-      const V peak = fold_lanes(lanes.value, [](auto a, auto b) KILN_DETAIL_LAMBDA_INLINE { return larger(a, b); });
+      const V peak =
+          fold_lanes(lanes.value, [](auto a, auto b) KILN_DETAIL_LAMBDA_INLINE { return larger_lanes(a, b); });
       if constexpr (Layer::quantized) {
         reducer.take(peak);
       } else if (!Picked::given && peak.raw != 0) {

@@ -26,7 +26,7 @@ KILN_DETAIL_INLINE V lowest_lanes() {
 
 /// `x` unless `best` is greater, which is one instruction on x86.
 template <class V>
-KILN_DETAIL_INLINE V larger(V best, V x) {
+KILN_DETAIL_INLINE V larger_lanes(V best, V x) {
   return {best.raw > x.raw ? best.raw : x.raw};
 }
 
@@ -40,11 +40,11 @@ struct peak_reducer {
   flags clean = flags::all();  ///< No NaN has been met.
 
   KILN_DETAIL_INLINE void take(V x) {
-    value = larger(value, x);
+    value = larger_lanes(value, x);
     if constexpr (real) clean = compare<relation::ordered>(clean, x, x);
   }
   KILN_DETAIL_INLINE void merge(const peak_reducer& other) {
-    value = larger(value, other.value);
+    value = larger_lanes(value, other.value);
     clean = clean & other.clean;
   }
   KILN_DETAIL_INLINE void settle() {}

@@ -15,9 +15,9 @@ namespace kiln::detail::inline KILN_DETAIL_TARGET {
 template <class V>
 KILN_DETAIL_INLINE V winner_of(V earlier, V later) {
   if constexpr (std::is_integral_v<typename V::element>) {
-    return larger(later, earlier);
+    return larger_lanes(later, earlier);
   } else {
-    return blend(compare<relation::unordered>(mask<V>::all(), later, later), later, larger(later, earlier));
+    return blend(compare<relation::unordered>(mask<V>::all(), later, later), later, larger_lanes(later, earlier));
   }
 }
 
