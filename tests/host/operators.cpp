@@ -38,8 +38,10 @@ void conversions() {
 }
 
 void deconvolutions() {
-  using up = kiln::deconv<spec<float, channels_last, 1, 16, 6, 6>,
-                          kiln::deconv_config{.out_channels = 16, .kernel = 3, .activation = kiln::relu}>;
+  using up = kiln::deconv<
+      spec<float, channels_last, 1, 16, 6, 6>,
+      kiln::deconv_config{
+          .out_channels = 16, .kernel = 3, .activation = kiln::relu, .algorithm = kiln::algorithm::winograd}>;
   tensor<up::dst> y;
   check(up::forward({.src = drawn<up::src>(4096, 0x1p-12F), .weights = drawn<up::weights>(4096, 0x1p-12F), .dst = y}));
   record("deconv", 2e-5, y);
@@ -53,6 +55,24 @@ void deconvolutions() {
                         .dst = q,
                         .quantization = {.src = {.scale = 7}, .weight_scales = scales, .dst = {.scale = 7}}}));
   record("8-bit deconv", 0, q);
+  check(bytes::forward({.src = drawn<bytes::src>(3, 1),
+                        .weights = drawn<bytes::weights>(3, 1),
+                        .dst = q,
+                        .quantization = {.src = {.scale = 0.5F}, .weight_scales = scales, .dst = {.scale = 0.1F}}}));
+  record("8-bit deconv beside ties", 0, q);
+
+  const tensor<up::weights> w;
+  const tensor<up::bias> zeros;
+  tensor<up::weights> folded;
+  tensor<up::bias> bias;
+  test::record("bad epsilon", 0,
+               up::fold_batch_norm({.weights = w,
+                                    .mean = zeros,
+                                    .variance = zeros,
+                                    .folded_weights = folded,
+                                    .folded_bias = bias,
+                                    .epsilon = test::not_finite(true)})
+                   .ok());
 }
 
 void pools() {
@@ -85,6 +105,10 @@ void normalization() {
   check(
       norm::forward_inference({.src = x, .mean = drawn<norm::channel>(1, 1, 100000), .variance = variance, .dst = y}));
   record("inference", 2e-5, y);
+  check(kiln::instance_norm(x, 1.F, 0.F, y));
+  record("instance norm", 2e-5, y);
+  check(kiln::softmax(x, y));
+  record("softmax", 2e-5, y);
 
   tensor<norm::src::with_element<std::int8_t>> bytes;
   for (const bool nan : {false, true}) {
