@@ -28,10 +28,11 @@
   _(log2) _(pow) _(sin) _(cos) _(tanh) _(erf) _(floor) _(ceil) _(trunc) _(fma) _(hypot) _(isnan) _(isinf) _(vector) \
   _(pixel) _(direct) _(border) _(box) _(clear) _(erase) _(move) _(refresh) _(scroll) _(timeout) _(lines) _(columns) \
   _(tab) _(bell) _(None) _(Bool) _(Status) _(True) _(False) _(Success) _(Always) _(Above) _(Below) _(Opposite) \
-  _(Complex) _(Mask) _(Window) _(check) _(verify) _(require) _(ensure) _(nil) _(likely) _(unlikely) _(noinline) \
-  _(always_inline) _(fallthrough) _(noreturn) _(clamp) _(swap) _(round_up) _(round_down) _(current) _(barrier) \
-  _(bytes) _(flags) _(accept) _(bind) _(close) _(connect) _(read) _(write) _(select) _(send) _(length) _(error) \
-  _(warning) _(match) _(eval) _(apply) _(visit) _(ref) _(form) _(seed) _(sign) _(Copy) _(Move) _(Zero)
+  _(Complex) _(Mask) _(Picture) _(Window) _(check) _(verify) _(require) _(ensure) _(nil) _(likely) _(unlikely) \
+  _(noinline) _(always_inline) _(fallthrough) _(noreturn) _(clamp) _(swap) _(round_up) _(round_down) _(current) \
+  _(barrier) _(bytes) _(flags) _(accept) _(bind) _(close) _(connect) _(read) _(write) _(select) _(send) _(length) \
+  _(error) _(warning) _(match) _(eval) _(apply) _(visit) _(ref) _(form) _(seed) _(sign) _(beta) _(gamma) _(Copy) \
+  _(Move) _(Zero)
 // clang-format on
 
 #define KILN_DETAIL_PUSH_MACRO(name) KILN_DETAIL_PRAGMA(push_macro(#name))
@@ -170,6 +171,7 @@ KILN_DETAIL_FOREIGN_MACROS(KILN_DETAIL_PUSH_MACRO)
 #undef Opposite
 #undef Complex
 #undef Mask
+#undef Picture
 #undef Window
 
 // Apple's AssertMacros.h, Unreal Engine and Objective-C.
@@ -217,6 +219,8 @@ KILN_DETAIL_FOREIGN_MACROS(KILN_DETAIL_PUSH_MACRO)
 #undef form
 #undef seed
 #undef sign
+#undef beta
+#undef gamma
 #undef Copy
 #undef Move
 #undef Zero

@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <kiln/exec/job.hpp>
 #include <kiln/exec/stealing.hpp>
+#include <kiln/simd/arch/pause.hpp>
 #include <mutex>
 #include <thread>
 #include <vector>
@@ -49,7 +50,7 @@ class waiting_room {
     do {
       for (int i = 0; i < 64; ++i) {
         if (holds()) return;
-        relax();
+        pause_spinning();
       }
       std::this_thread::yield();  // The thread that has work may be waiting for this core.
     } while (std::chrono::steady_clock::now() < deadline);
@@ -79,14 +80,6 @@ class waiting_room {
  private:
   /// A few times what sleeping and waking cost, and enough to bridge the gap between the layers of a network.
   static constexpr std::chrono::microseconds spin_time{100};
-
-  static void relax() {
-#if defined(__x86_64__) || defined(__i386__)
-    __builtin_ia32_pause();
-#elif defined(__aarch64__)
-    __asm__ __volatile__("yield");
-#endif
-  }
 
   long owner_ = process();
   std::atomic<int> sleepers_ = 0;
