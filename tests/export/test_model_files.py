@@ -57,6 +57,7 @@ class Shapes(Case):
         for nodes, expected in ((pads, "2x3x11"), (half, "2x3x4"), (view, "2x21x1")):
             model = parsed("float[n,3,7] x", f"{nodes}  y = GlobalMaxPool(a)", **constants)
             self.assertIn(f"float {expected} ->", self.listing(model, "--size", "n=2"))
+            self.assert_fails(model, "give --size n=N", "--network")
 
     def test_a_branch_on_a_size_is_taken(self):
         nodes = """n = Size(x)  big = Greater(n, six)
@@ -71,11 +72,14 @@ class Shapes(Case):
     def test_nodes_may_stand_in_any_order_but_not_in_a_cycle(self):
         model = parsed("float[1,2,4] x", "y = GlobalMaxPool(b)  b = Neg(a)  a = ConvTranspose(x, w)", w=ramp(2, 3, 2))
         self.assertRegex(self.listing(model), r"\Adeconv_a: .*\nglobal_max_pool_y: float 1x3x5")
+        self.export(model, "--network", "--check")
         self.assert_fails(parsed("float[1,2,4] x", "a = Add(x, y)  y = GlobalMaxPool(a)"), "damaged: .*cycle")
 
     def test_a_negative_pad_at_the_end_is_output_padding(self):
         model = parsed("float[1,1,4] x", "y = ConvTranspose<strides=[4], pads=[1,-2]>(x, w)", w=ramp(1, 1, 2))
         self.assertRegex(self.header(model, "--check"), r"1, 1, 15>;.* \.pre_padding = 1, \.output_padding = 2\}")
+        self.export(model, "--network", "--check")
+        np.testing.assert_array_equal(*(np.load(self.out / f"model/{each}.dst.npy") for each in ("check", "deconv_y")))
 
 
 class Constants(Case):

@@ -47,7 +47,9 @@ class Packaging(ExportCase):
         (self.user / "main.cpp").write_text(PROGRAM)
         b = Builder()
         b.node("ConvTranspose", b.input(["batch", 1, 2]), b.constant([[[2, 3]]], "f"), strides=[2])
-        onnx.save(b.model(), self.user / "my net.onnx", save_as_external_data=True, location="w $1", size_threshold=0)
+        onnx.save(
+            b.model(), self.user / "my net.onnx", save_as_external_data=True, location="my weights", size_threshold=0
+        )
 
     def call(self, *command):
         environment = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
@@ -70,7 +72,7 @@ class Packaging(ExportCase):
         self.assertEqual(self.call("build/app"), "2 3 20 30 ")
         self.assertNotIn("Exporting", self.call("cmake", "--build", "build"))
 
-        np.float32([4, 5]).tofile(self.user / "w $1")
+        np.float32([4, 5]).tofile(self.user / "my weights")
         self.assertNotIn("main.cpp", self.call("cmake", "--build", "build"))
         self.assertEqual(self.call("build/app"), "4 5 40 50 ")
 

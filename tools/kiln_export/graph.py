@@ -1,12 +1,13 @@
 """A model's nodes, and who writes and who reads each tensor."""
 
-import copy
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
 import onnx
+import onnx_ir
 
 from .errors import DamagedModelError, Reason, RefusalError
 
@@ -123,8 +124,26 @@ class Graph:
         return readers[0] if alone else None
 
     def runnable(self) -> onnx.ModelProto:
-        """A copy of the model before folding, with the user's sizes and values, for ONNX Runtime."""
-        model = copy.deepcopy(self._source)
+        """A sorted copy of the model before folding, with the user's sizes and values, for ONNX Runtime."""
+        unsorted = onnx_ir.from_proto(self._source)
+        unsorted.graph.sort()
+        model = onnx_ir.to_proto(unsorted)
         for index, node in enumerate(model.graph.node):
             node.name += f" ({index})"  # It refuses two of one name.
+            if node.op_type == "ConvTranspose":
+                _avoid_negative_pads(node)
         return model
+
+
+def _avoid_negative_pads(proto: onnx.NodeProto) -> None:
+    """ONNX's checks refuse them. At the end of an axis, they are output padding."""
+    node = Node(proto)
+    pads = node.integers("pads")
+    before, after = pads[: len(pads) // 2], pads[len(pads) // 2 :]
+    if min(after, default=0) >= 0:
+        return
+    extras = [extra - pad for extra, pad in zip_longest(node.integers("output_padding"), after, fillvalue=0)]
+    new = {"pads": [*before, *(max(-each, 0) for each in extras)], "output_padding": [max(each, 0) for each in extras]}
+    kept = [each for each in proto.attribute if each.name not in new]
+    del proto.attribute[:]
+    proto.attribute.extend([*kept, *(onnx.helper.make_attribute(*each) for each in new.items())])

@@ -50,6 +50,10 @@ class Reader:
         self._absorbed: set[Node] = set()
 
     def network(self) -> Network:
+        is_open = any(self.shapes[name].sizes() is None for name in self.graph.inputs if name in self._needed)
+        for node in self.nodes:  # With its sizes given, all that depends on such a node would be folded.
+            if node.kind in ("Shape", "Size") and is_open:
+                raise self.shapes.missing(node)
         refusals, missing = [], []
         for node in self.nodes:
             try:
