@@ -6,6 +6,7 @@
 // that cannot win is then never worked out.
 #pragma once
 
+#include <kiln/convolution/compact/algorithm.hpp>
 #include <kiln/convolution/direct/algorithm.hpp>
 #include <kiln/convolution/direct_weights/algorithm.hpp>
 #include <kiln/convolution/im2col/algorithm.hpp>
@@ -18,7 +19,8 @@ namespace kiln::detail::inline KILN_DETAIL_TARGET {
 template <convolution_algorithm... A>
 struct algorithm_list {};
 
-using algorithms = algorithm_list<im2col_algorithm, winograd_algorithm, direct_algorithm, direct_weights_algorithm>;
+using algorithms =
+    algorithm_list<compact_algorithm, im2col_algorithm, winograd_algorithm, direct_algorithm, direct_weights_algorithm>;
 
 template <class A>
 constexpr bool undercuts(const request& r, double score, double yardstick) {

@@ -5,6 +5,7 @@
 #include <kiln/exec/scratch.hpp>
 #include <kiln/pool/gather.hpp>
 #include <kiln/pool/layer.hpp>
+#include <kiln/pool/quads.hpp>
 #include <kiln/pool/reduce.hpp>
 #include <kiln/pool/route.hpp>
 #include <kiln/pool/slide.hpp>
@@ -78,6 +79,12 @@ class pool_pass {
     if constexpr (Layer::quantized) {
       if (a.zero_point < lowest_value<element> || a.zero_point > lowest_value<element> + 255)
         return {errc::invalid_argument, "zero_point"};
+    }
+    if constexpr (quad_pool<Layer>::serves) {
+      const scratch_space scratch(a.scratch, need, executor.threads());
+      const status s = validate(input("src", a.src), output("dst", a.dst), scratch.as_argument());
+      if (s.ok()) quad_pool<Layer>::run(a.src.data(), a.dst.data(), a.src.batch(), a.zero_point);
+      return s;
     }
     const auto task = [&](const pool_box& box, std::byte* memory) {
       const auto src = src_route::read(a.src.data(), inputs_of(box), memory);

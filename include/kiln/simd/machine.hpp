@@ -10,6 +10,7 @@ namespace kiln::detail {
 /// How a lane of inputs and a lane of weights are multiplied. All but the first are summed in 32-bit integers.
 enum class product {
   real,
+  bytes,           ///< As simd/bytes.hpp does it, on a machine whose vectors are too few or none.
   singles,         ///< One integer by another.
   pairs,           ///< The dot product of two 16-bit integers with two.
   unsigned_quads,  ///< That of four unsigned bytes with four signed ones.
@@ -72,7 +73,7 @@ inline constexpr machine machines[] = {
     {.name = "avx2", .vector_bytes = 32, .fused = true, .integers = product::pairs, .streamed_vector_cost = 0.8},
     {.name = "sse2", .vector_bytes = 16, .integers = product::pairs},
     {.name = "neon", .vector_bytes = 16, .registers = 32, .fused = true, .hoisted_loads = 7},
-    {.name = "scalar"},
+    {.name = "scalar", .integers = product::bytes},
 };
 
 inline namespace KILN_DETAIL_TARGET {

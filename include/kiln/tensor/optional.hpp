@@ -7,11 +7,12 @@
 namespace kiln {
 namespace detail {
 
-/// A tensor that is meant for `View`, but has another spec. Plain and packed weights pick between overloads, so neither
-/// is meant for the other.
+/// A tensor that is meant for `View`, but has another spec. Plain, packed and prepared weights pick between overloads,
+/// so none is meant for another.
 template <class From, class View>
-concept of_another_spec = tensor_like<From> && !std::is_same_v<spec_of<From>, spec_of<View>> &&
-                          opaque<spec_of<From>> == opaque<spec_of<View>>;
+concept of_another_spec =
+    tensor_like<From> && !std::is_same_v<spec_of<From>, spec_of<View>> &&
+    opaque<spec_of<From>> == opaque<spec_of<View>> && prepared_spec<spec_of<From>> == prepared_spec<spec_of<View>>;
 
 template <class View>
 KILN_DETAIL_INLINE constexpr View null_view() {

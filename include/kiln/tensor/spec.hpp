@@ -71,6 +71,7 @@ template <class Spec>
 inline constexpr bool is_dynamic = Spec::dims[0] == dynamic;
 
 struct opaque_tag {};
+struct prepared_tag {};
 
 /// The base of packed weights and workspaces: N samples of `Size` elements, to which no plain range converts.
 /// An operator derives a nested struct from it, which ties the spec to that operator.
@@ -79,6 +80,10 @@ struct opaque_spec : basic_spec<Element, channels_first, N, 1, Size>, opaque_tag
 
 template <class Spec>
 concept opaque = std::is_base_of_v<opaque_tag, Spec>;
+
+/// Whether it is the opaque spec of an integer-only layer.
+template <class Spec>
+concept prepared_spec = std::is_base_of_v<prepared_tag, Spec>;
 
 }  // namespace detail
 

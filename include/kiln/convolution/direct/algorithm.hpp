@@ -27,16 +27,17 @@ struct direct_algorithm {
   static constexpr double margin(const request& /*r*/) { return 1; }
 
   static constexpr ranked_tiles candidates(const request& r, const machine& target) {
-    return r.purpose == conv_job::gradient || r.problem.allowed == algorithm::winograd ? ranked_tiles{}
-                                                                                       : rank_tiles(r, target);
+    const bool serves = r.purpose != conv_job::gradient && r.problem.allowed != algorithm::winograd &&
+                        r.problem.multiply != product::bytes;
+    return serves ? rank_tiles(r, target) : ranked_tiles{};
   }
 
   static constexpr direct_plan plan(const request& r, const machine& target, const register_tile& chosen) {
     return task_planner(r.problem, target, chosen).plan();
   }
 
-  template <direct_plan Plan, conv_job>
-  using kernel = direct_pass<planned_layer<Plan>>;
+  template <direct_plan Plan, conv_job Job>
+  using kernel = direct_pass<layer_for<Plan, Job>>;
 };
 
 }  // namespace kiln::detail::inline KILN_DETAIL_TARGET

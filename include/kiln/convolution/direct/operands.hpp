@@ -2,6 +2,7 @@
 #pragma once
 
 #include <kiln/convolution/common/epilogue.hpp>
+#include <kiln/convolution/direct/integer_tables.hpp>
 #include <kiln/convolution/direct/registers.hpp>
 
 namespace kiln::detail::inline KILN_DETAIL_TARGET {
@@ -66,7 +67,15 @@ struct operands {
   /// Gives the function from a sum of column `j` to the value that it stands for.
   [[nodiscard]] KILN_DETAIL_INLINE auto real_values([[maybe_unused]] const tile_place& at,
                                                     [[maybe_unused]] int j) const {
-    if constexpr (Layer::quantized) {
+    if constexpr (Layer::integer_only) {
+      // They are whole numbers, which the store divides by a scale of 1.
+      const index_t column = tile::pixel_lanes ? at.channel + j / tile::fold
+                             : tile::fold > 1  ? at.panel * tile::width + j * R::lanes
+                                               : at.channel + j * R::lanes;
+      return [scaler = integer_tables<Layer>::template scaler<R::lanes, tile::pixel_lanes>(
+                  packed - integer_constants::words, at.group, column)](V sum)
+                 KILN_DETAIL_LAMBDA_INLINE { return convert_lanes<T>(scaler(convert_lanes<std::int32_t>(sum))); };
+    } else if constexpr (Layer::quantized) {
       const R scale = column_of(scales, at, j);
       const R shift = bias_of(at, j);
       return [scale, shift](V sum) KILN_DETAIL_LAMBDA_INLINE { return fma(convert_lanes<T>(sum), scale, shift); };

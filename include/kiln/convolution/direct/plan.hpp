@@ -103,9 +103,7 @@ struct direct_plan : register_tile {
     return problem.quantized() ? max(bias_size(), slice_outputs()) : 0;
   }
 
-  [[nodiscard]] constexpr index_t packed_bytes(index_t weights) const {
-    return weights * (problem.quantized() && lanes == 1 ? 1 : problem.element_bytes());
-  }
+  [[nodiscard]] constexpr index_t packed_bytes(index_t weights) const { return weights * problem.element_bytes(); }
 
   /// Where the parts of a thread's scratch start, in bytes. A `stage_contents` comes first.
   struct thread_layout {
@@ -115,7 +113,7 @@ struct direct_plan : register_tile {
     const index_t element = problem.element_bytes();
     thread_layout at{};
     at.src_stage = stages_src ? round_up(sizeof(stage_contents), cache_line) : 0;
-    at.dst_stage = at.src_stage + src_stage().size * (problem.quantized() && lanes == 1 ? 2 : element);
+    at.dst_stage = at.src_stage + src_stage().size * element;
     at.bias = at.dst_stage + dst_stage().size * element;
     at.alpha = at.bias + bias_size() * element;
     at.scales = at.alpha + (takes_alpha(problem.post.activation) ? bias_size() * element : 0);

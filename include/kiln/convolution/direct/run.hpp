@@ -35,6 +35,14 @@ class direct_pass {
     packer<Layer, Map>::pack_all(weights, packed);
   }
 
+  static constexpr index_t prepared_size = integer_tables<Layer>::prepared_size;
+
+  template <weight_map Map>
+  static constexpr void prepare(const std::int8_t* weights, const integer_parameters& given, weight* to) {
+    pack<Map>(weights, to + integer_constants::words);
+    integer_tables<Layer>::write(given, to);
+  }
+
   template <class Executor>
   KILN_DETAIL_INLINE static void run(const arguments& a, const weight* packed, const scratch_space& scratch,
                                      Executor& executor) {
@@ -249,7 +257,7 @@ class direct_pass {
       if (along.empty()) return;
     }
     const output_box out = outputs_of(box);
-    operands<Layer> o{{}, packed, a.bias, {}, a.batch};
+    operands<Layer> o{{}, Layer::integer_only ? packed + integer_constants::words : packed, a.bias, {}, a.batch};
 
     if constexpr (plan.stages_src) {
       auto* const memory = reinterpret_cast<operand*>(scratch + own_at.src_stage);
@@ -262,12 +270,13 @@ class direct_pass {
     }
     o.alpha = a.alpha;
     if constexpr (plan.bias_size() > 0) {
-      if (a.bias != nullptr) o.bias = by_column(a.bias + out.first.c, scratch + own_at.bias);
+      if (!Layer::integer_only && a.bias != nullptr) o.bias = by_column(a.bias + out.first.c, scratch + own_at.bias);
       if constexpr (Layer::has_alpha) o.alpha = by_column(a.alpha + out.first.c, scratch + own_at.alpha);
     }
     if constexpr (Layer::quantized) {
-      o.scales =
-          scales_by_column(a.quantization, out.first.c, out.extent.c, reinterpret_cast<T*>(scratch + own_at.scales));
+      if constexpr (!Layer::integer_only)
+        o.scales =
+            scales_by_column(a.quantization, out.first.c, out.extent.c, reinterpret_cast<T*>(scratch + own_at.scales));
       if constexpr (plan.sums_weights) o.zero_point = source_of(a).offset();
     }
 

@@ -12,11 +12,12 @@ namespace kiln::detail {
 /// Stands for a member that the config does not call for.
 struct not_taken {
   constexpr not_taken() = default;
+  KILN_DETAIL_INLINE constexpr not_taken(none_t /*unused*/) {}
   template <class From>
   KILN_DETAIL_INLINE constexpr not_taken(const From& /*given*/) {
     static_assert(sizeof(From) == 0,
                   "kiln: only prelu and snake take .alpha, only a config with .residual takes one, and only 8-bit "
-                  "inputs take .quantization");
+                  "inputs take .quantization. Prepared weights hold that and the .bias");
   }
 };
 
@@ -62,26 +63,31 @@ inline namespace KILN_DETAIL_TARGET {
 KILN_DETAIL_INLINE argument<false> input(const char* name, const not_taken& /*absent*/) { return {name}; }
 
 template <class DstElement>
-KILN_DETAIL_INLINE requantization requantization_of(const quantization_arguments<DstElement>& q) {
+KILN_DETAIL_INLINE constexpr requantization requantization_of(const quantization_arguments<DstElement>& q) {
   requantization result{{q.src.scale, q.src.zero_point}, q.weight_scales.data, q.weight_scales.size > 1, {1, 0}};
   if constexpr (quantized_element<DstElement>) result.dst = {q.dst.scale, q.dst.zero_point};
   return result;
 }
 
-/// The argument for validate().
 template <class SrcElement, index_t Channels, class DstElement>
-KILN_DETAIL_INLINE argument<false> describe_quantization(const quantization_arguments<DstElement>& given) {
+KILN_DETAIL_INLINE constexpr errc quantization_fault(const quantization_arguments<DstElement>& given) {
   const requantization q = requantization_of(given);
-  constexpr const char* name = "quantization";
   const auto& [scales, count] = given.weight_scales;
-  if (count != 1 && count != Channels) return {name, errc::size_mismatch};
-  if (scales == nullptr) return {name, errc::null_pointer};
+  if (count != 1 && count != Channels) return errc::size_mismatch;
+  if (!std::is_constant_evaluated() && scales == nullptr) return errc::null_pointer;
   unsigned bad = is_valid_for<SrcElement>(q.src) && is_valid_for<DstElement>(q.dst) && is_valid_scale(*scales) ? 0 : 1;
   if (count == Channels) {
     for (index_t o = 0; o < Channels; ++o) bad |= is_valid_scale(scales[o]) ? 0 : 1;
   }
-  const auto begin = reinterpret_cast<std::uintptr_t>(scales);
-  return {name, bad != 0 ? errc::invalid_argument : errc::ok, dynamic, {begin, begin + count * sizeof(float)}};
+  return bad != 0 ? errc::invalid_argument : errc::ok;
+}
+
+/// The argument for validate().
+template <class SrcElement, index_t Channels, class DstElement>
+KILN_DETAIL_INLINE argument<false> describe_quantization(const quantization_arguments<DstElement>& given) {
+  const auto begin = reinterpret_cast<std::uintptr_t>(given.weight_scales.data);
+  const footprint memory{begin, begin + given.weight_scales.size * sizeof(float)};
+  return {"quantization", quantization_fault<SrcElement, Channels>(given), dynamic, memory};
 }
 
 template <class SrcElement, index_t Channels>

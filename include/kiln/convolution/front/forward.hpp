@@ -139,14 +139,23 @@ class forward_front {
   using alpha_member = taken_if<takes_alpha(Config.activation), required_input<bias>>;
   template <class Dst>
   using residual_member = taken_if<Config.residual != residual::none, required_input<Dst>>;
-  using quantization_member = taken_if<quantized, quantization_arguments<DstElement>>;
+  template <class Weights>
+  using bias_member = taken_if<!prepared_spec<Weights>, optional_input<bias>>;
+  template <class Weights>
+  using quantization_member = taken_if<quantized && !prepared_spec<Weights>, quantization_arguments<DstElement>>;
   using kernel_arguments = typename conv_layer<problem>::arguments;
 
   template <class Weights>
-  static constexpr pass pass_for = std::is_same_v<Weights, packed> ? pass::forward_packed : pass::forward;
+  static constexpr pass pass_for = opaque<Weights> ? pass::forward_packed : pass::forward;
 
   template <pass Pass>
   using selected = std::conditional_t<Pass == pass::forward_packed, typename choice::packed, typename choice::plain>;
+
+  template <conv_job Job>
+  using packed_kernel = typename choice::packed::algorithm::template kernel<choice::packed::plan, Job>;
+
+  template <class Arguments>
+  using weights_of = spec_of<decltype(Arguments::weights)>;
 
   /// Refuses a need that the planners could not bring within the budget.
   template <scratch_need Need>
@@ -160,19 +169,29 @@ class forward_front {
   KILN_DETAIL_INLINE static status validate_forward(const argument<false>& src, const Arguments& a,
                                                     const scratch_space& scratch) {
     constexpr int residual_place = 4;  // It may be dst itself.
-    return validate(src, input("weights", a.weights), input("bias", a.bias), input("alpha", a.alpha),
-                    input("residual", a.residual), output<residual_place>("dst", a.dst),
-                    describe_quantization<element, dst_extent.c>(a.quantization), scratch.as_argument());
+    const status s = validate(src, input("weights", a.weights), input("bias", a.bias), input("alpha", a.alpha),
+                              input("residual", a.residual), output<residual_place>("dst", a.dst),
+                              describe_quantization<element, dst_extent.c>(a.quantization), scratch.as_argument());
+    if constexpr (prepared_spec<weights_of<Arguments>>) {
+      if (s.ok() && !integer_constants::is_at(a.weights.data())) return {errc::invalid_argument, "weights"};
+    }
+    return s;
   }
 
   /// The kernels' arguments for a call that reads `from`, writes `to` and, if it has a residual, adds `added`.
   template <class Arguments>
   KILN_DETAIL_INLINE static kernel_arguments arguments_of(const Arguments& a, const element* from, DstElement* to,
                                                           [[maybe_unused]] const DstElement* added, index_t batch) {
-    kernel_arguments result{from, a.bias.data(), to, batch};
+    kernel_arguments result{from, nullptr, to, batch};
+    if constexpr (prepared_spec<weights_of<Arguments>>) {
+      const integer_constants constants = integer_constants::read(a.weights.data());
+      result.quantization = {.src = {1, constants.src_zero_point}, .dst = {1, constants.dst_zero_point}};
+    } else {
+      result.bias = a.bias.data();
+      if constexpr (quantized) result.quantization = requantization_of(a.quantization);
+    }
     if constexpr (takes_alpha(Config.activation)) result.alpha = a.alpha.data();
     if constexpr (Config.residual != residual::none) result.addend = elements_between(to, added);
-    if constexpr (quantized) result.quantization = requantization_of(a.quantization);
     return result;
   }
 
@@ -189,18 +208,18 @@ class forward_front {
            index_t{sizeof(T)};
   }
 
-  template <pass Pass, class W, class Executor>
+  template <class Weights, class W, class Executor>
   KILN_DETAIL_INLINE static void run(const kernel_arguments& a, const W* given, const scratch_space& scratch,
                                      Executor& executor) {
-    [[maybe_unused]] const std::conditional_t<quantized_element<DstElement>, nearest_rounding, unused> rounding;
-    if constexpr (Pass == pass::forward) {
-      selected<Pass>::kernel::pack_and_run(a, given, scratch, executor);
+    constexpr bool rounds_reals = quantized_element<DstElement> && !prepared_spec<Weights>;
+    [[maybe_unused]] const std::conditional_t<rounds_reals, nearest_rounding, unused> mode;
+    if constexpr (opaque<Weights>) {
+      packed_kernel<prepared_spec<Weights> ? conv_job::prepared : conv_job::packed>::run(a, given, scratch, executor);
     } else {
-      selected<Pass>::kernel::run(a, given, scratch, executor);
+      choice::plain::kernel::pack_and_run(a, given, scratch, executor);
     }
   }
 
- private:
   template <class Spec>
   static constexpr weight_map map_of = map_weights(problem.shape, problem.reordered(placement_of<Spec>.strides),
                                                    !transposed);

@@ -3,7 +3,7 @@
 
 #include <cstddef>
 #include <kiln/convolution/common/bias_gradient.hpp>
-#include <kiln/convolution/front/forward.hpp>
+#include <kiln/convolution/front/prepared.hpp>
 #include <span>
 
 namespace kiln::detail::inline KILN_DETAIL_TARGET {
@@ -15,8 +15,9 @@ constexpr Config with_variant(Config config, int variant) {
 }
 
 template <class Src, auto Config, class DstElement, class DstLayout>
-using layer_front = forward_front<Src, Config, DstElement, DstLayout,
-                                  make_geometry(Config, placement_of<Src>.extent, Src::axes), stream_place{}>;
+using layer_front =
+    preparing<forward_front<Src, Config, DstElement, DstLayout,
+                            make_geometry(Config, placement_of<Src>.extent, Src::axes), stream_place{}>>;
 
 template <class Src, auto Config, class DstElement, class DstLayout, class DiffSrcLayout, class DiffDstLayout>
 class convolution : public layer_front<Src, Config, DstElement, DstLayout> {
@@ -50,11 +51,11 @@ class convolution : public layer_front<Src, Config, DstElement, DstLayout> {
   struct forward_arguments {
     required_input<convolution::src> src;
     required_input<Weights> weights;
-    optional_input<convolution::bias> bias = none;
+    typename front::template bias_member<Weights> bias = none;
     typename front::alpha_member alpha = left_out<decltype(alpha)>();
     typename front::template residual_member<convolution::dst> residual = left_out<decltype(residual)>();
     required_output<convolution::dst> dst;
-    typename front::quantization_member quantization = left_out<decltype(quantization)>();
+    typename front::template quantization_member<Weights> quantization = left_out<decltype(quantization)>();
     std::span<std::byte> scratch = {};
   };
 
@@ -84,6 +85,13 @@ class convolution : public layer_front<Src, Config, DstElement, DstLayout> {
   /// With weights from pack().
   template <executor Executor = serial>
   static status forward(const forward_arguments<packed>& arguments, Executor&& executor = {}) {
+    return run_forward(arguments, executor);
+  }
+
+  /// With a layer from prepare(), in integers alone.
+  template <executor Executor = serial>
+  static status forward(const forward_arguments<typename front::prepared_or_none>& arguments,
+                        Executor&& executor = {}) {
     return run_forward(arguments, executor);
   }
 
@@ -175,8 +183,8 @@ class convolution : public layer_front<Src, Config, DstElement, DstLayout> {
     const status s = front::validate_forward(input("src", a.src), a, scratch);
     if (!s.ok() || a.src.batch() == 0) return s;
     if (const status acquired = scratch.acquire(); !acquired.ok()) return acquired;
-    front::template run<kind>(front::arguments_of(a, a.src.data(), a.dst.data(), front::addend_of(a), a.src.batch()),
-                              a.weights.data(), scratch, executor);
+    front::template run<Weights>(front::arguments_of(a, a.src.data(), a.dst.data(), front::addend_of(a), a.src.batch()),
+                                 a.weights.data(), scratch, executor);
     return {};
   }
 };

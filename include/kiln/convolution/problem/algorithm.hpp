@@ -4,9 +4,10 @@
 // and plan() works one of them out. Both are ordinary functions. `A::kernel<Plan, Job>` is then a class with these
 // members:
 //
-//   conv_job::packed     packed_element, constexpr pack<weight_map>(weights, packed), run(arguments, packed, scratch,
-//   executor) conv_job::plain      pack_and_run(arguments, weights, scratch, executor) conv_job::gradient
-//   run(gradient_arguments, scratch, executor)
+//   packed     packed_element, constexpr pack<weight_map>(weights, packed), run(arguments, packed, scratch, executor)
+//   plain      pack_and_run(arguments, weights, scratch, executor)
+//   gradient   run(gradient_arguments, scratch, executor)
+//   prepared   as packed, with prepared_size and constexpr prepare<weight_map>(weights, integer_parameters, prepared)
 //
 // A plan for conv_job::packed also has packed_size(), in elements, and summary().
 #pragma once
@@ -19,7 +20,7 @@
 namespace kiln::detail {
 
 /// Forward with packed weights, forward or backward_data with plain ones, or backward_weights.
-enum class conv_job { packed, plain, gradient };
+enum class conv_job { packed, plain, gradient, prepared };
 
 struct request {
   conv_problem problem;

@@ -28,19 +28,12 @@ constexpr int bytes_of(element_kind k) {
   return k == element_kind::f64 ? 8 : k == element_kind::f32 ? 4 : k < element_kind::i8 ? 2 : 1;
 }
 
-/// What the lanes of a staged input, a packed weight and a sum hold. Where there are no vectors, memory is scarce.
-template <product Product, class Real, bool Vectors>
+/// What the lanes of a staged input, a packed weight and a sum hold.
+template <product Product, class Real>
 struct arithmetic {
-  using input = std::conditional_t<Vectors, std::int32_t, std::int16_t>;
-  using weight = std::conditional_t<Vectors, std::int32_t, std::int8_t>;
-  using sum = std::int32_t;
-};
-
-template <class Real, bool Vectors>
-struct arithmetic<product::real, Real, Vectors> {
-  using input = Real;
-  using weight = Real;
-  using sum = Real;
+  using input = std::conditional_t<Product == product::real, Real, std::int32_t>;
+  using weight = input;
+  using sum = input;
 };
 
 /// What the integers of an 8-bit pass stand for.
@@ -63,7 +56,8 @@ constexpr bool sums_fit(const conv_geometry& g, index_t largest) {
 
 /// With one input channel there is nothing to pair, and float is both faster than integers and, up to 2^24, exact.
 constexpr product integer_product(const conv_geometry& g, const machine& target) {
-  return target.has_vectors() && g.in_channels == 1 && sums_fit(g, 1 << 24) ? product::real : target.integers;
+  return target.integers != product::bytes && g.in_channels == 1 && sums_fit(g, 1 << 24) ? product::real
+                                                                                         : target.integers;
 }
 
 }  // namespace kiln::detail

@@ -23,13 +23,14 @@ struct conv_layer {
   static constexpr strides dst_strides = Problem.dst;
   static constexpr post_ops post = Problem.post;
   static constexpr bool quantized = Problem.quantized();
+  static constexpr bool integer_only = false;
   static constexpr bool has_alpha = takes_alpha(post.activation);
 
   using src_element = element_of<Problem.src_kind>;
   using dst_element = element_of<Problem.dst_kind>;
   using weights_element = element_of<Problem.weights_kind>;
   using compute = compute_t<weights_element>;
-  using lanes = arithmetic<Problem.multiply, compute, this_machine.has_vectors()>;
+  using lanes = arithmetic<Problem.multiply, compute>;
 
   /// Those of forward or backward_data, known to be good. The batch is not empty.
   struct arguments {

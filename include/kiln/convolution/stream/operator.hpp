@@ -2,7 +2,7 @@
 #pragma once
 
 #include <cstddef>
-#include <kiln/convolution/front/forward.hpp>
+#include <kiln/convolution/front/prepared.hpp>
 #include <kiln/convolution/stream/history.hpp>
 #include <span>
 #include <type_traits>
@@ -31,8 +31,8 @@ struct stream_step {
   static constexpr bool offers_seam = geometry.history_frames <= geometry.chunk_frames && Src::dims[0] == 1 &&
                                       std::is_same_v<typename Src::layout, channels_last>;
 
-  using front = forward_front<typename history::window, Config, DstElement, DstLayout, geometry.step,
-                              stream_place{geometry.axis, offers_seam ? geometry.history_frames : 0}>;
+  using front = preparing<forward_front<typename history::window, Config, DstElement, DstLayout, geometry.step,
+                                        stream_place{geometry.axis, offers_seam ? geometry.history_frames : 0}>>;
 };
 
 /// Runs a layer along the first spatial axis, whose entries are *frames*. `Src` is one chunk of T frames.
@@ -70,11 +70,11 @@ class convolution_stream : public stream_step<Src, Config, DstElement, DstLayout
   struct push_arguments {
     required_input<convolution_stream::src> src;
     required_input<Weights> weights;
-    optional_input<convolution_stream::bias> bias = none;
+    typename front::template bias_member<Weights> bias = none;
     typename front::alpha_member alpha = left_out<decltype(alpha)>();
     typename front::template residual_member<convolution_stream::dst> residual = left_out<decltype(residual)>();
     required_output<convolution_stream::dst> dst;
-    typename front::quantization_member quantization = left_out<decltype(quantization)>();
+    typename front::template quantization_member<Weights> quantization = left_out<decltype(quantization)>();
     index_t frames = chunk_frames;  ///< How many of src's frames count. Only those of dst that they give are written.
     std::span<std::byte> scratch = {};
   };
@@ -82,11 +82,11 @@ class convolution_stream : public stream_step<Src, Config, DstElement, DstLayout
   template <class Weights>
   struct flush_arguments {
     required_input<Weights> weights;
-    optional_input<convolution_stream::bias> bias = none;
+    typename front::template bias_member<Weights> bias = none;
     typename front::alpha_member alpha = left_out<decltype(alpha)>();
     typename front::template residual_member<tail> residual = left_out<decltype(residual)>();
     required_output<tail> dst;
-    typename front::quantization_member quantization = left_out<decltype(quantization)>();
+    typename front::template quantization_member<Weights> quantization = left_out<decltype(quantization)>();
     std::span<std::byte> scratch = {};
   };
 
@@ -100,6 +100,10 @@ class convolution_stream : public stream_step<Src, Config, DstElement, DstLayout
   status push(const push_arguments<packed>& arguments, Executor&& executor = {}) {
     return run_push(arguments, executor);
   }
+  template <executor Executor = serial>
+  status push(const push_arguments<typename front::prepared_or_none>& arguments, Executor&& executor = {}) {
+    return run_push(arguments, executor);
+  }
 
   /// Gives the output frames that follow the last chunk's, and then resets.
   template <executor Executor = serial>
@@ -108,6 +112,10 @@ class convolution_stream : public stream_step<Src, Config, DstElement, DstLayout
   }
   template <executor Executor = serial>
   status flush(const flush_arguments<packed>& arguments, Executor&& executor = {}) {
+    return run_flush(arguments, executor);
+  }
+  template <executor Executor = serial>
+  status flush(const flush_arguments<typename front::prepared_or_none>& arguments, Executor&& executor = {}) {
     return run_flush(arguments, executor);
   }
 
@@ -169,7 +177,7 @@ class convolution_stream : public stream_step<Src, Config, DstElement, DstLayout
       copy_frames<src, window>(a.src.data(), 0, frames, past, copied);
     }
     if (whole) {
-      run_step<kind>(given, a.weights.data(), scratch, executor);
+      run_step<Weights>(given, a.weights.data(), scratch, executor);
     } else {
       run_part<kind>(a, given.src, {0, frames_at.outputs_of(a.frames)}, scratch, executor);
     }
@@ -199,15 +207,16 @@ class convolution_stream : public stream_step<Src, Config, DstElement, DstLayout
   /// The byte that stands for no input.
   template <class Arguments>
   KILN_DETAIL_INLINE static int silence([[maybe_unused]] const Arguments& a) {
-    if constexpr (front::quantized) return a.quantization.src.zero_point;
+    if constexpr (front::quantized)
+      return front::arguments_of(a, nullptr, nullptr, nullptr, 0).quantization.src.zero_point;
     return 0;
   }
 
   /// One function for push() and flush(), so that a program holds one copy of it.
-  template <pass Pass, class W, class Executor>
+  template <class Weights, class W, class Executor>
   KILN_DETAIL_NOINLINE static void run_step(const typename front::kernel_arguments& a, const W* given,
                                             const scratch_space& scratch, Executor& executor) {
-    front::template run<Pass>(a, given, scratch, executor);
+    front::template run<Weights>(a, given, scratch, executor);
   }
 
   /// Computes the first outputs of a window in scratch, and keeps them as the frames `kept` of a.dst.
@@ -222,7 +231,7 @@ class convolution_stream : public stream_step<Src, Config, DstElement, DstLayout
     }
     auto given = front::arguments_of(a, frames, outputs, outputs, Src::dims[0]);
     given.wanted = kept.size();
-    run_step<Pass>(given, a.weights.data(), scratch, executor);
+    run_step<typename front::template weights_of<Arguments>>(given, a.weights.data(), scratch, executor);
     copy_frames<dst, target>(outputs, 0, a.dst.data(), kept.begin, kept.size());
   }
 

@@ -117,4 +117,8 @@ KILN_DETAIL_INLINE u16x8 narrow_to_float16(f32x8 v) {
 }
 #endif
 
+KILN_DETAIL_INLINE vec<std::uint64_t, 4> lower_products(vec<std::uint64_t, 4> a, vec<std::uint64_t, 4> b) {
+  return from_register<decltype(a)>(_mm256_mul_epu32(to_register(a), to_register(b)));
+}
+
 }  // namespace kiln::detail::inline KILN_DETAIL_TARGET

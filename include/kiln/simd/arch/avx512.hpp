@@ -178,4 +178,8 @@ requires(Product == product::unsigned_quads) KILN_DETAIL_INLINE V add_product(V 
 }
 #endif
 
+KILN_DETAIL_INLINE vec<std::uint64_t, 8> lower_products(vec<std::uint64_t, 8> a, vec<std::uint64_t, 8> b) {
+  return from_register<decltype(a)>(_mm512_maskz_mul_epu32(0xff, to_register(a), to_register(b)));
+}
+
 }  // namespace kiln::detail::inline KILN_DETAIL_TARGET

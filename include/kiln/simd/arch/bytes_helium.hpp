@@ -78,9 +78,7 @@ struct helium_bytes : dsp_bytes {
     KILN_DETAIL_UNROLL
     for (int i = 0; i < Quads; ++i) {
       const int32x4_t product = vmulq_s32(next_widened<E>(x), next_widened<std::int8_t>(weights));
-      int32x4_t sum = vaddq_s32(sums[i].at, product);
-      asm volatile("" : "+w"(sum));
-      sums[i].at = sum;
+      sums[i].at = in_order(vaddq_s32(sums[i].at, product));
     }
   }
 
@@ -109,7 +107,7 @@ struct helium_bytes : dsp_bytes {
   class quad_rescaler {
    public:
     KILN_DETAIL_INLINE quad_rescaler(std::int32_t zero_point, step_range range)
-        : zero_point_(vdupq_n_s32(zero_point)), low_(vdupq_n_s32(range.low)), high_(vdupq_n_s32(range.high)) {}
+        : zero_point_(zero_point), low_(vdupq_n_s32(range.low)), high_(vdupq_n_s32(range.high)) {}
 
     /// Rounding twice needs a shift to the right.
     static constexpr bool serves(multiplier m) { return m.shift < 0 || m.mantissa == 0; }
@@ -117,16 +115,73 @@ struct helium_bytes : dsp_bytes {
     KILN_DETAIL_INLINE void store(void* to, quad sums, quad mantissas, quad shifts) const {
       int32x4_t v = vqrdmulhq_s32(sums.at, mantissas.at);
       v = vrshlq_s32(vqaddq_s32(v, vshrq_n_s32(v, 31)), shifts.at);  // Alone, VRSHL rounds ties upward.
-      vstrbq_s32(static_cast<std::int8_t*>(to), vaddq_s32(vminq_s32(vmaxq_s32(v, low_), high_), zero_point_));
+      vstrbq_s32(static_cast<std::int8_t*>(to), vaddq_n_s32(vminq_s32(vmaxq_s32(v, low_), high_), zero_point_));
     }
 
    private:
-    int32x4_t zero_point_;
+    std::int32_t zero_point_;
     int32x4_t low_;
     int32x4_t high_;
   };
 
+  /// Sums of `4 * Quads` adjacent elements.
+  template <class E, int Quads>
+  class totals {
+   public:
+    KILN_DETAIL_INLINE explicit totals(std::int32_t start) {
+      KILN_DETAIL_UNROLL
+      for (int32x4_t& sum : sums_) sum = vdupq_n_s32(start);
+    }
+
+    KILN_DETAIL_INLINE void add(const E* from) {
+      KILN_DETAIL_UNROLL
+      for (int32x4_t& sum : sums_) sum = in_order(vaddq_s32(sum, next_widened<E>(from)));
+    }
+
+    /// Stores high_product(sum, factor).
+    KILN_DETAIL_INLINE void store_times(E* to, std::int32_t factor) const {
+      KILN_DETAIL_UNROLL
+      for (int i = 0; i < Quads; ++i)
+        vstrbq_s32(reinterpret_cast<std::int8_t*>(to) + 4 * i, vqrdmulhq_n_s32(sums_[i], factor));
+    }
+
+   private:
+    int32x4_t sums_[Quads];
+  };
+
+  /// Their maxima, in one register. Fewer than 16 are widened, which leaves the low byte of each lane as it was.
+  template <class E, int Quads>
+  class maxima {
+   public:
+    KILN_DETAIL_INLINE void add(const E* from) {
+      const auto* const bytes = reinterpret_cast<const std::uint8_t*>(from);
+      const uint8x16_t v = Quads == 4   ? vldrbq_u8(bytes)
+                           : Quads == 2 ? vreinterpretq_u8_u16(vldrbq_u16(bytes))
+                                        : vreinterpretq_u8_u32(vldrbq_u32(bytes));
+      if constexpr (std::is_signed_v<E>) {
+        largest_ = vreinterpretq_u8_s8(vmaxq_s8(vreinterpretq_s8_u8(largest_), vreinterpretq_s8_u8(v)));
+      } else {
+        largest_ = vmaxq_u8(largest_, v);
+      }
+    }
+
+    KILN_DETAIL_INLINE void store(E* to) const {
+      auto* const bytes = reinterpret_cast<std::uint8_t*>(to);
+      if constexpr (Quads == 4) vstrbq_u8(bytes, largest_);
+      if constexpr (Quads == 2) vstrbq_u16(bytes, vreinterpretq_u16_u8(largest_));
+      if constexpr (Quads == 1) vstrbq_u32(bytes, vreinterpretq_u32_u8(largest_));
+    }
+
+   private:
+    uint8x16_t largest_ = vdupq_n_u8(static_cast<std::uint8_t>(lowest_value<E>));
+  };
+
  private:
+  KILN_DETAIL_INLINE static int32x4_t in_order(int32x4_t v) {
+    asm volatile("" : "+w"(v));
+    return v;
+  }
+
   KILN_DETAIL_INLINE static int32x4_t next(const std::int32_t*& from) {
     int32x4_t v;
     asm volatile("vldrw.32 %q0, [%1], #16" : "=w"(v), "+r"(from) : : "memory");

@@ -65,4 +65,8 @@ requires(Product == product::signed_quads) KILN_DETAIL_INLINE V add_product(V in
 }
 #endif
 
+KILN_DETAIL_INLINE vec<std::uint64_t, 2> lower_products(vec<std::uint64_t, 2> a, vec<std::uint64_t, 2> b) {
+  return {vmull_u32(vmovn_u64(a.raw), vmovn_u64(b.raw))};
+}
+
 }  // namespace kiln::detail::inline KILN_DETAIL_TARGET

@@ -119,4 +119,8 @@ KILN_DETAIL_INLINE u16x4 narrow_to_float16(f32x4 v) {
 }
 #endif
 
+KILN_DETAIL_INLINE vec<std::uint64_t, 2> lower_products(vec<std::uint64_t, 2> a, vec<std::uint64_t, 2> b) {
+  return from_register<decltype(a)>(_mm_mul_epu32(to_register(a), to_register(b)));
+}
+
 }  // namespace kiln::detail::inline KILN_DETAIL_TARGET
