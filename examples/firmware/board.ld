@@ -1,7 +1,7 @@
-/* An MPS2 board with the AN386 image. Its first memory stands for flash. There is no heap. */
+/* Fits the images AN385, AN386 and AN547. The first memory stands for flash. There is no heap. */
 MEMORY {
-  flash (rx) : ORIGIN = 0x00000000, LENGTH = 256K
-  ram (rw) : ORIGIN = 0x20000000, LENGTH = 64K
+  flash (rx) : ORIGIN = 0x00000000, LENGTH = 512K
+  ram (rw) : ORIGIN = 0x20000000, LENGTH = 512K
 }
 ENTRY(reset)
 
@@ -19,7 +19,7 @@ SECTIONS {
   /* First in memory, so that an overflow faults. */
   .stack (NOLOAD) : {
     stack_bottom = .;
-    . += 8K;
+    . += 16K;
     stack_top = .;
   } > ram
   .data : ALIGN(4) {

@@ -1,9 +1,8 @@
 // The same on the board and on the host. Results are printed as the bits of each element, so they can be compared.
-#include "program.hpp"
-
 #include <array>
 #include <cstring>
 
+#include "../../../examples/firmware/board.hpp"
 #include "model.hpp"
 
 namespace {
@@ -51,5 +50,5 @@ bool run_program() {
   if (!succeeded(model::upsample(chunk, 1, results.frames)) || !succeeded(model::finish(tail))) return false;
   print_row("frames", results.frames.data(), results.frames.size() / model::input::dims[2]);
   print_row("tail", tail.data(), tail.size());
-  return true;
+  return stack_used() < 2048;
 }
