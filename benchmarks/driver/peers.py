@@ -15,7 +15,7 @@ from driver.timing import best_times
 _MODULES = {"pytorch": ["torch"], "onnxruntime": ["onnxruntime", "onnx"]}
 
 
-def _keep_freed_memory() -> None:
+def keep_freed_memory() -> None:
     """PyTorch allocates its output in each call. Spare it the page faults, as a warm process would."""
     if platform.libc_ver()[0] == "glibc":
         m_trim_threshold, m_mmap_max = -1, -4
@@ -27,7 +27,7 @@ def _keep_freed_memory() -> None:
 def load(settings: Settings) -> dict[str, str]:
     """Sets up the peers that are both wanted and installed, and returns their versions."""
     os.environ["OMP_NUM_THREADS"] = os.environ["MKL_NUM_THREADS"] = "1"
-    _keep_freed_memory()
+    keep_freed_memory()
     versions = {}
     for library, modules in _MODULES.items():
         if settings.wants_library(library) and all(importlib.util.find_spec(module) for module in modules):

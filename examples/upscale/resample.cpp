@@ -8,6 +8,7 @@
 #include <cmath>
 #include <kiln/kiln.hpp>
 #include <numbers>
+#include <span>
 #include <vector>
 
 #include "image.hpp"
@@ -49,44 +50,73 @@ std::array<float, taps> lanczos_kernel() {
   return kernel;
 }
 
+/// A tile's batch as the channels of one picture.
+template <int Channels, class Tile>
+auto as_picture(kiln::tensor<Tile>& t) {
+  return kiln::view<kiln::spec<float, kiln::channels_first, 1, Channels, Tile::dims[2], Tile::dims[3]>>(t.data());
+}
+
+/// The bytes from a pixel to the end of the picture.
+template <class Image>
+auto from_pixel(Image& picture, int x, int y) {
+  return std::span(picture.pixel(x, y), picture.pixel(0, picture.height));
+}
+
+/// A window that overhangs the picture, whose edge pixels repeat.
+image overhanging(const image& source, int left, int top, int width, int height) {
+  image window(width, height, source.channels);
+  for (int y = 0; y < height; ++y) {
+    for (int x = 0; x < width; ++x) {
+      std::copy_n(source.pixel(std::clamp(left + x, 0, source.width - 1), std::clamp(top + y, 0, source.height - 1)),
+                  source.channels, window.pixel(x, y));
+    }
+  }
+  return window;
+}
+
 // Colours are multiplied by alpha, so that the colour of a transparent pixel does not bleed into its neighbours.
+template <int Channels>
 void load_tile(const image& source, int left, int top, kiln::tensor<tile>& to) {
-  const int last = source.channels - 1;
-  for (int y = 0; y < tile::dims[2]; ++y) {
-    const int row = std::clamp(top + y - radius, 0, source.height - 1);
-    for (int x = 0; x < tile::dims[3]; ++x) {
-      const std::uint8_t* pixel = source.pixel(std::clamp(left + x - radius, 0, source.width - 1), row);
-      const float opacity = source.has_alpha() ? static_cast<float>(pixel[last]) / 255 : 1;
-      for (int c = 0; c < last; ++c) to(c, 0, y, x) = opacity * static_cast<float>(pixel[c]);
-      to(last, 0, y, x) = pixel[last];
-    }
+  constexpr int height = tile::dims[2];
+  constexpr int width = tile::dims[3];
+  if (left < 0 || top < 0 || left + width > source.width || top + height > source.height) {
+    return load_tile<Channels>(overhanging(source, left, top, width, height), 0, 0, to);
+  }
+  const auto picture = as_picture<Channels>(to);
+  kiln::check(kiln::from_pixels(from_pixel(source, left, top), source.width * Channels, 1, 0, picture));
+  if constexpr (Channels % 2 == 0) {
+    const auto colour = kiln::slice<1, 0, Channels - 1>(picture);
+    const auto weigh = [](auto value, auto alpha) { return value * (alpha / 255); };
+    kiln::check(kiln::elementwise(weigh, colour, kiln::slice<1, Channels - 1, 1>(picture), colour));
   }
 }
 
-std::uint8_t to_byte(float value) {
-  const int halves = static_cast<int>(2 * value);
-  return static_cast<std::uint8_t>(std::clamp((halves + 1) / 2, 0, 255));
-}
-
-void store_tile(const kiln::tensor<heighten::dst>& from, int left, int top, image& target) {
-  const int last = target.channels - 1;
-  const int rows = std::min(scale * tile_height, target.height - top);
-  const int columns = std::min(scale * tile_width, target.width - left);
-  const bool has_alpha = target.has_alpha();
-  for (int y = 0; y < rows; ++y) {
-    std::uint8_t* pixel = target.pixel(left, top + y);
-    for (int x = 0; x < columns; ++x, pixel += last + 1) {
-      const float alpha = from(last, 0, y, x);
-      const float gain = !has_alpha ? 1 : alpha < 0.5F ? 0 : 255 / alpha;
-      for (int c = 0; c < last; ++c) pixel[c] = to_byte(gain * from(c, 0, y, x));
-      pixel[last] = to_byte(alpha);
+template <int Channels>
+void store_tile(kiln::tensor<heighten::dst>& from, int left, int top, image& target) {
+  constexpr int height = scale * tile_height;
+  constexpr int width = scale * tile_width;
+  if (left + width > target.width || top + height > target.height) {
+    image whole(width, height, Channels);
+    store_tile<Channels>(from, 0, 0, whole);
+    for (int y = 0; y < std::min(height, target.height - top); ++y) {
+      std::copy_n(whole.pixel(0, y), std::min(width, target.width - left) * Channels, target.pixel(left, top + y));
     }
+    return;
   }
+  const auto picture = as_picture<Channels>(from);
+  if constexpr (Channels % 2 == 0) {
+    const auto colour = kiln::slice<1, 0, Channels - 1>(picture);
+    const auto unweigh = [](auto value, auto alpha) { return kiln::where(alpha < 0.5, 0, value * (255 / alpha)); };
+    kiln::check(kiln::elementwise(unweigh, colour, kiln::slice<1, Channels - 1, 1>(picture), colour));
+  }
+  kiln::check(kiln::to_pixels(picture, 1, 0, from_pixel(target, left, top), target.width * Channels));
 }
 
 }  // namespace
 
 upscaled double_size(const image& source) {
+  const auto load = std::array{&load_tile<1>, &load_tile<2>, &load_tile<3>, &load_tile<4>}.at(source.channels - 1);
+  const auto store = std::array{&store_tile<1>, &store_tile<2>, &store_tile<3>, &store_tile<4>}.at(source.channels - 1);
   const std::array<float, taps> kernel = lanczos_kernel();
   kiln::tensor<widen::packed> row_weights;
   kiln::tensor<heighten::packed> column_weights;
@@ -102,12 +132,12 @@ upscaled double_size(const image& source) {
   upscaled result{image(scale * source.width, scale * source.height, source.channels)};
   for (int top = 0; top < source.height; top += tile_height) {
     for (int left = 0; left < source.width; left += tile_width) {
-      load_tile(source, left, top, small);
+      load(source, left - radius, top - radius, small);
       const auto start = std::chrono::steady_clock::now();
       kiln::check(widen::forward({.src = small, .weights = row_weights, .dst = wide, .scratch = scratch}));
       kiln::check(heighten::forward({.src = wide, .weights = column_weights, .dst = large, .scratch = scratch}));
       result.kiln_seconds += std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-      store_tile(large, scale * left, scale * top, result.picture);
+      store(large, scale * left, scale * top, result.picture);
     }
   }
   return result;

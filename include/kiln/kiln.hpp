@@ -8,6 +8,8 @@
 #include <kiln/deconv.hpp>
 #include <kiln/elementwise.hpp>
 #include <kiln/integer.hpp>
+#include <kiln/mdspan.hpp>
+#include <kiln/pixels.hpp>
 #include <kiln/pool.hpp>
 #include <kiln/rearrange.hpp>
 #include <kiln/reduce.hpp>

@@ -23,6 +23,12 @@ struct function {
   exact steepest = 0;  ///< For Snake, whose error is stated with its greatest slope.
 };
 
+/// All of functions(), as a unit with -ffast-math compiles them.
+template <class T>
+std::vector<function<T>> functions_with_fast_math();
+
+namespace {  // Units with other flags must not share these.
+
 template <class T, class F>
 void run_function(const T* x, T* y) {
   using row = kiln::spec<T, kiln::channels_first, 1, 1, sample_count>;
@@ -140,6 +146,15 @@ std::vector<function<T>> functions() {
   }
 }
 
+template <class T, int Group = 0>
+std::vector<function<T>> all_functions() {
+  std::vector<function<T>> all = functions<T, Group>();
+  if constexpr (Group + 1 < function_groups) {
+    for (const function<T>& f : all_functions<T, Group + 1>()) all.push_back(f);
+  }
+  return all;
+}
+
 /// Of both signs: every binade, the steps of 1/8 that hold the corners, and the ranges where functions saturate.
 template <class T>
 std::vector<T> samples(std::uint64_t seed) {
@@ -194,4 +209,5 @@ std::string accuracy_fault(const function<T>& f, const std::vector<T>& x, const 
   return text.str();
 }
 
+}  // namespace
 }  // namespace test

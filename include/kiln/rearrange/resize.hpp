@@ -68,8 +68,9 @@ struct resize_kernel {
 
   /// The columns whose taps are worth their stack.
   static constexpr index_t most_listed = 1024 / sizeof(real);
-  static constexpr index_t columns =
-      piece_of(loop<1>{width}, factor > 0 ? room : min(room / cell, most_listed), cell > 1 ? 1 : 16 * max(factor, 1));
+  static constexpr index_t columns = piece_of(
+      loop<1>{width}, factor > 0 ? stage_bytes / index_t{sizeof(real)} / held_rows : min(room / cell, most_listed),
+      cell > 1 ? 1 : 16 * max(factor, 1));
   static constexpr index_t strips = ceil_div(width, columns);
 
   /// The taps of a strip's columns, in elements of src.

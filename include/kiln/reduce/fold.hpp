@@ -30,7 +30,7 @@ struct maximizing {
 
   template <class V>
   KILN_DETAIL_INLINE static V of(V a, V b) {
-    return {a.raw > b.raw ? a.raw : b.raw};
+    return greater_or_second(a, b);
   }
 };
 

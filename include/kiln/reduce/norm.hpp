@@ -68,8 +68,8 @@ struct norm_slab {
 
   /// Whether all slots are fit for the plain formula. NaN is not.
   KILN_DETAIL_INLINE static bool are_plain(const values& mean, const values& variance, real epsilon) {
-    [[maybe_unused]] constexpr double near_overflow = std::numeric_limits<real>::max() / 1024;
     const auto unfit = [epsilon](auto m, auto v) {
+      constexpr double near_overflow = std::numeric_limits<real>::max() / 1024;
       return where((m * m <= furthest_plain_mean * furthest_plain_mean * (v + epsilon)) & (v < near_overflow), 0, 1);
     };
     using V = vector_for<real, slots.cells>;

@@ -29,13 +29,16 @@ inline constexpr double all_whole = is_single<X> ? 0x1p23 : 0x1p52;
 template <class X>
 inline constexpr double vanishing = -exponent_bias<X> / log2_of_e;
 
-/// first + x * (second + x * ...).
+/// first + second * x + ..., two terms at a step. These functions wait on latency, and that halves the chain.
 template <simd X, class... Rest>
-KILN_DETAIL_INLINE X polynomial([[maybe_unused]] X x, double first, Rest... rest) {
+KILN_DETAIL_INLINE X polynomial(X x, double first, double second, Rest... rest) {
+  const X pair = times_plus(x, second, first);
   if constexpr (sizeof...(rest) == 0) {
-    return first;
+    return pair;
+  } else if constexpr (sizeof...(rest) == 1) {
+    return times_plus(x * x, rest..., pair);
   } else {
-    return times_plus(polynomial(x, rest...), x, first);
+    return times_plus(polynomial(x, rest...), x * x, pair);
   }
 }
 
@@ -62,14 +65,15 @@ KILN_DETAIL_INLINE X rounded_down(X x) {
   return where(absolute(x) < all_whole<X>, where(near > x, near - 1, near), x);
 }
 
-/// A power, as scale * (1 + excess). Kept apart, the two also give the power less 1 without cancellation.
+/// A power, as scale + step * slope. Kept apart, they also give the power less 1 without cancellation.
 template <class X>
 struct split_power {
   X scale;
-  X excess;
+  X step;
+  X slope;
 
-  [[nodiscard]] KILN_DETAIL_INLINE X value() const { return times_plus(scale, excess, scale); }
-  [[nodiscard]] KILN_DETAIL_INLINE X less_one() const { return times_plus(scale, excess, as_computed(scale - 1)); }
+  [[nodiscard]] KILN_DETAIL_INLINE X value() const { return times_plus(step, slope, scale); }
+  [[nodiscard]] KILN_DETAIL_INLINE X less_one() const { return times_plus(step, slope, as_computed(scale - 1)); }
 };
 
 /// 2^(x * factor + Shift), for an exponent of at most exponent_bias in size. At -exponent_bias it is exactly 0.
@@ -83,13 +87,13 @@ KILN_DETAIL_INLINE split_power<X> power_of_two(X x, converted_to<X> factor) {
   const X r = times_plus(x, factor, minus_whole);
   // (2^r - 1) / r for |r| <= 1/2, within 1.1e-8 and 1.8e-17.
   if constexpr (is_single<X>) {
-    return {scale,
-            r * polynomial(r, 0.693147188, 0.240226498, 0.055503574, 9.61823873e-3, 1.33907521e-3, 1.5403192e-4)};
+    return {scale, scale * r,
+            polynomial(r, 0.693147188, 0.240226498, 0.055503574, 9.61823873e-3, 1.33907521e-3, 1.5403192e-4)};
   } else {
-    return {scale,
-            r * polynomial(r, 0.6931471805599453, 0.24022650695910097, 0.05550410866482121, 9.618129107607065e-3,
-                           1.3333558146541554e-3, 1.540353044148818e-4, 1.5252733690214937e-5, 1.3215442716671174e-6,
-                           1.0178126272152596e-7, 7.0725636779711486e-9, 4.444750850784282e-10)};
+    return {scale, scale * r,
+            polynomial(r, 0.6931471805599453, 0.24022650695910097, 0.05550410866482121, 9.618129107607065e-3,
+                       1.3333558146541554e-3, 1.540353044148818e-4, 1.5252733690214937e-5, 1.3215442716671174e-6,
+                       1.0178126272152596e-7, 7.0725636779711486e-9, 4.444750850784282e-10)};
   }
 }
 

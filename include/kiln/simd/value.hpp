@@ -75,14 +75,14 @@ KILN_DETAIL_INLINE X times_plus(X a, converted_to<X> b, converted_to<X> c) {
   return fma(vec_of(a), vec_of(b), vec_of(c));
 }
 
-/// These keep a NaN in `x`, and are one instruction on x86.
+/// These keep a NaN in `x`.
 template <simd X>
 KILN_DETAIL_INLINE X raised_to(X x, converted_to<X> low) {
-  return typename X::vector{low.raw > x.raw ? low.raw : x.raw};
+  return greater_or_second(vec_of(low), vec_of(x));
 }
 template <simd X>
 KILN_DETAIL_INLINE X lowered_to(X x, converted_to<X> high) {
-  return typename X::vector{high.raw < x.raw ? high.raw : x.raw};
+  return lesser_or_second(vec_of(high), vec_of(x));
 }
 template <simd X>
 KILN_DETAIL_INLINE X kept_between(X x, converted_to<X> low, converted_to<X> high) {

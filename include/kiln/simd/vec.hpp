@@ -55,6 +55,16 @@ KILN_DETAIL_INLINE V select(const Mask& mask, V yes, V no) {
   return {mask ? yes.raw : no.raw};
 }
 
+/// These give `b` if either is NaN, or if both are zeros.
+template <class V>
+KILN_DETAIL_INLINE V greater_or_second(V a, V b) {
+  return {a.raw > b.raw ? a.raw : b.raw};
+}
+template <class V>
+KILN_DETAIL_INLINE V lesser_or_second(V a, V b) {
+  return {a.raw < b.raw ? a.raw : b.raw};
+}
+
 /// a * b + c, in one instruction where the machine has it.
 template <class T, int N>
 KILN_DETAIL_INLINE vec<T, N> fma(vec<T, N> a, vec<T, N> b, vec<T, N> c) {

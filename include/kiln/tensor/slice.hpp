@@ -100,15 +100,21 @@ constexpr auto make_permutation() {
   }
 }
 
-/// The memory of `t` as `Spec`. A view that operators would refuse gives one that they refuse too.
+/// A view of `data` if `valid`, and otherwise one that every operator refuses: it has no length, or a negative batch.
+template <class View, class T>
+KILN_DETAIL_INLINE constexpr View view_if(bool valid, T* data, [[maybe_unused]] index_t batch) {
+  if constexpr (is_dynamic<spec_of<View>>) {
+    return View(data, valid ? batch : -1);
+  } else {
+    return valid ? View(data) : View(std::span<T>(data, std::size_t{0}));
+  }
+}
+
+/// The memory of `t` as `Spec`. A view of the wrong length stays wrong.
 template <class Spec, class T>
 KILN_DETAIL_INLINE constexpr view_like<T&&, Spec> viewed_as(T&& t) {
-  const bool whole = t.size() == spec_of<T>::size(is_valid_batch<spec_of<T>>(t.batch()) ? t.batch() : 0);
-  if constexpr (is_dynamic<Spec>) {
-    return view_like<T&&, Spec>(t.data(), whole ? t.batch() : -1);
-  } else {
-    return view_like<T&&, Spec>(whole ? t.data() : nullptr);
-  }
+  const bool valid = is_valid_batch<spec_of<T>>(t.batch()) && t.size() == spec_of<T>::size(t.batch());
+  return view_if<view_like<T&&, Spec>>(valid, t.data(), t.batch());
 }
 
 }  // namespace detail

@@ -64,7 +64,8 @@ constexpr plan<K> plan_for(const nest<K>& n, index_t lanes, index_t lane_bytes) 
   index_t stages = 0;
   bool all_follow = true;
   for (int k = 1; k < K; ++k) {
-    const bool follows = p.columns.stride(k) <= 1 && p.rows.stride(k) == p.columns.stride(k) * length;
+    const bool follows =
+        (p.columns.stride(k) == 0 || p.columns.stride(k) == 1) && p.rows.stride(k) == p.columns.stride(k) * length;
     const bool transposed = transposes && p.columns.stride(k) > 1 && p.rows.stride(k) == 1;
     p.staged[k] = lanes > 1 && (transposed || (short_rows && !follows));
     stages += p.staged[k] ? 1 : 0;

@@ -84,7 +84,8 @@ struct nest_runner<Nest, Real, F, Out, std::integer_sequence<int, K...>, In...> 
                                             index_t rows) {
     if constexpr (p.staged[Operand]) {
       const index_t size = rows * p.tile_columns + columns;
-      if (s.offset != at || s.size != size) copy_tile<Operand, p.tile_columns>(in + at, +s.values, columns, rows);
+      if (s.offset == at && (whole_rows ? s.size >= size : s.size == size)) return;
+      copy_tile<Operand, p.tile_columns>(in + at, +s.values, columns, rows);
       s.offset = at;
       s.size = size;
     }
@@ -104,8 +105,10 @@ struct nest_runner<Nest, Real, F, Out, std::integer_sequence<int, K...>, In...> 
   KILN_DETAIL_INLINE static void run_tile(const F& f, all_stages& s, const offsets<operands>& at, index_t columns,
                                           index_t rows, Out out, In... in) {
     constexpr index_t pitch = p.rows.stride(0);
-    if constexpr (stages && std::is_same_v<F, copying> && !Stream) {
-      // A copy needs no stage between the two sides. Bytes are transposed as the floats that hold them exactly.
+    // A copy needs no stage, unless it writes so many distant rows in turn that they would evict each other.
+    constexpr bool crowds = pitch * element_bytes<Out> >= 1024 && p.tile_rows > 8 && !std::is_integral_v<lane>;
+    if constexpr (stages && std::is_same_v<F, copying> && !Stream && !crowds) {
+      // Bytes are transposed as the floats that hold them exactly.
       if constexpr (quantized_element<value_of<Out>>) {
         copy_tile<1, pitch>(affine_pointer<const value_of<In>>{in + at.of[1]}...,
                             affine_pointer<value_of<Out>>{out + at.of[0]}, columns, rows);

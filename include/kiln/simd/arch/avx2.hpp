@@ -8,6 +8,11 @@ namespace kiln::detail::inline KILN_DETAIL_TARGET {
 
 using i32x8 = vec<std::int32_t, 8>;
 
+KILN_DETAIL_INLINE f32x8 greater_or_second(f32x8 a, f32x8 b) { return {_mm256_max_ps(a.raw, b.raw)}; }
+KILN_DETAIL_INLINE f32x8 lesser_or_second(f32x8 a, f32x8 b) { return {_mm256_min_ps(a.raw, b.raw)}; }
+KILN_DETAIL_INLINE f64x4 greater_or_second(f64x4 a, f64x4 b) { return {_mm256_max_pd(a.raw, b.raw)}; }
+KILN_DETAIL_INLINE f64x4 lesser_or_second(f64x4 a, f64x4 b) { return {_mm256_min_pd(a.raw, b.raw)}; }
+
 KILN_DETAIL_INLINE unsigned bits_of_flags(i32x8 flags) {
   return static_cast<unsigned>(_mm256_movemask_ps(reinterpret_cast<__m256>(flags.raw)));
 }

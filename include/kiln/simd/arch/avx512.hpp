@@ -31,6 +31,10 @@ concept in_mask_registers = has_mask_registers<V>;
 
 KILN_DETAIL_INLINE f32x16 fma(f32x16 a, f32x16 b, f32x16 c) { return {_mm512_fmadd_ps(a.raw, b.raw, c.raw)}; }
 KILN_DETAIL_INLINE f64x8 fma(f64x8 a, f64x8 b, f64x8 c) { return {_mm512_fmadd_pd(a.raw, b.raw, c.raw)}; }
+KILN_DETAIL_INLINE f32x16 greater_or_second(f32x16 a, f32x16 b) { return {_mm512_maskz_max_ps(0xffff, a.raw, b.raw)}; }
+KILN_DETAIL_INLINE f32x16 lesser_or_second(f32x16 a, f32x16 b) { return {_mm512_maskz_min_ps(0xffff, a.raw, b.raw)}; }
+KILN_DETAIL_INLINE f64x8 greater_or_second(f64x8 a, f64x8 b) { return {_mm512_maskz_max_pd(0xff, a.raw, b.raw)}; }
+KILN_DETAIL_INLINE f64x8 lesser_or_second(f64x8 a, f64x8 b) { return {_mm512_maskz_min_pd(0xff, a.raw, b.raw)}; }
 KILN_DETAIL_INLINE f32x16 square_root(f32x16 x) { return {_mm512_maskz_sqrt_ps(0xffff, x.raw)}; }
 KILN_DETAIL_INLINE f64x8 square_root(f64x8 x) { return {_mm512_maskz_sqrt_pd(0xff, x.raw)}; }
 

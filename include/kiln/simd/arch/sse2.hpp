@@ -30,6 +30,12 @@ KILN_DETAIL_INLINE V from_register(Register r) {
   return result;
 }
 
+// GCC compares and blends where one side is a constant.
+KILN_DETAIL_INLINE f32x4 greater_or_second(f32x4 a, f32x4 b) { return {_mm_max_ps(a.raw, b.raw)}; }
+KILN_DETAIL_INLINE f32x4 lesser_or_second(f32x4 a, f32x4 b) { return {_mm_min_ps(a.raw, b.raw)}; }
+KILN_DETAIL_INLINE f64x2 greater_or_second(f64x2 a, f64x2 b) { return {_mm_max_pd(a.raw, b.raw)}; }
+KILN_DETAIL_INLINE f64x2 lesser_or_second(f64x2 a, f64x2 b) { return {_mm_min_pd(a.raw, b.raw)}; }
+
 template <class V>
 requires(V::bytes >= 16) KILN_DETAIL_INLINE V in_register(V v) {
   auto raw = v.raw;
