@@ -50,7 +50,7 @@ def write_models(names: list[str], build: Path) -> None:
 
 def compile_network(folder: Path) -> None:
     print(f"Compiling {folder.name}", file=sys.stderr)
-    export = [sys.executable, "-m", "kiln_export", folder / "net.onnx", "--network", "-o", folder]
+    export = [sys.executable, "-m", "kiln_export", str(folder / "net.onnx"), "--network", "-o", str(folder)]
     subprocess.run(export, cwd=ROOT / "tools", stdout=subprocess.DEVNULL, check=True)
     source = shutil.copy(HERE / "kiln.cpp.in", folder / "kiln.cpp")
     flags = ["-std=c++20", "-O2", "-march=native", "-s", "-pthread", *shlex.split(os.environ.get("CXXFLAGS", ""))]

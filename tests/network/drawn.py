@@ -21,6 +21,7 @@ class Drawer(Builder):
         super().__init__(seed)
         self.local, self.batch, self.rank = local, shape[0], len(shape) - 2
         sizes = np.array(shape[2:]) * np.array([1, 2, 3] if local else [1])[:, None]
+        self.joined = []
         self.values = [Value(self.input([*shape[:2], *(f"axis{i}" for i in range(self.rank))]), shape[1], sizes)]
         if not local and self.chance(0.3):
             self.values.append(self.values[0].but(self.input(shape)))
@@ -33,7 +34,7 @@ class Drawer(Builder):
         while len(self.values) < goal:
             made = len(self.nodes)
             value = self.pick(kinds)(self.values[-1] if self.chance(0.75) else self.pick(self.values))
-            if value and 0 < value.sizes.min() and value.channels * value.sizes[0].prod() < 30000:
+            if value and value.sizes.min() > 0 and value.channels * value.sizes[0].prod() < 30000:
                 self.values.append(value)
             else:
                 del self.nodes[made:]
@@ -103,7 +104,21 @@ class Drawer(Builder):
 
     def activation(self, x):
         kind = self.pick(
-            "Relu LeakyRelu Elu Sigmoid Tanh HardSigmoid HardSwish Softplus Gelu Abs Selu Mish".split() + [None] * 8
+            [
+                "Relu",
+                "LeakyRelu",
+                "Elu",
+                "Sigmoid",
+                "Tanh",
+                "HardSigmoid",
+                "HardSwish",
+                "Softplus",
+                "Gelu",
+                "Abs",
+                "Selu",
+                "Mish",
+            ]
+            + [None] * 8
         )
         if kind:
             return x.but(self.node(kind, x.name))
@@ -137,6 +152,9 @@ class Drawer(Builder):
 
     def concat(self, x):
         parts = [x, *(self.pick(self.matching(x)) for _ in range(self.pick([1, 1, 2])))][:: self.pick([1, -1])]
+        if self.joined and self.joined[0] in self.matching(x) and self.chance(0.5):  # As in a DenseNet.
+            parts = [*self.joined, x]
+        self.joined = parts
         return x.but(self.node("Concat", *(part.name for part in parts), axis=1), sum(part.channels for part in parts))
 
     def around(self, x):

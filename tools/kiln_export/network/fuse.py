@@ -1,6 +1,7 @@
 """Rules that save passes over memory: they fold steps into convolutions, and join arithmetic."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -23,7 +24,7 @@ def optimize(network: Network) -> None:
     network.rewrite(_sink_transposes, _join_views, _view_integers, recognize.circular_pads, recognize.group_norms)
     network.rewrite(recognize.activations)
     network.rewrite(_fold_pad, _fold_crop, _fold_scale, _fuse_activation, _fuse_residual, _activate_before_concat)
-    network.rewrite(_join_arithmetic)
+    network.rewrite(_join_arithmetic, partial(_nest_concats, {}))
 
 
 def _sink_transposes(step: Step) -> list[Step] | None:
@@ -207,6 +208,15 @@ def _activate_before_concat(step: Step) -> list[Step] | None:
         return None
     pieces = [Map.of(Call(call.function, (part,)), part.like(), step.nodes) for part in concat.inputs]
     return [*pieces, Concat([piece.output for piece in pieces], step.output, concat.nodes, concat.axis)]
+
+
+def _nest_concats(earlier: dict[tuple[object, ...], Tensor], step: Step) -> list[Step] | None:
+    """As in a DenseNet, where each concatenation is the last one and one more part: all then share one buffer."""
+    if not isinstance(step, Concat):
+        return None
+    earlier.setdefault((step.axis, *step.inputs), step.output)
+    head = earlier.get((step.axis, *step.inputs[:-1]))
+    return [replace(step, inputs=[head, step.inputs[-1]])] if head and head.uses and len(step.inputs) > 2 else None
 
 
 def _join_arithmetic(step: Step) -> list[Step] | None:

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from ..layer import Parameter
 from .arithmetic import Call, Expression, Map
 from .graph import Dims, Network, Step, Tensor, constant
-from .reader import LARGEST_RANK
-from .steps import Concat, Convolution, Copy, View
+from .reader import LARGEST_RANK, inverse
+from .steps import Concat, Convolution, Copy, Reshape, Transpose, View
 
 # With fewer channels than a vector has lanes, a convolution's vectors run along the rows, and planes suit them.
 _FEWEST_INTERLEAVED_CHANNELS = 8
@@ -62,11 +62,15 @@ class _Placer:
     def __init__(self, network: Network) -> None:
         self.steps: list[Step] = []
         self._homes: dict[Tensor, tuple[Concat, int]] = {}  # The concatenation that holds a tensor, and where.
-        steps = [each for step in _unblocked(network) for each in self._gathered(step)]
+        steps = _unblocked(network)
+        lent = {step for step in reversed(steps) if _lend_output(step)}
+        steps = [each for step in steps for each in self._gathered(step)]
         for tensor in network.inputs.values():
             self._allocate(tensor, _usual_order(tensor))
         for step in steps:
-            if isinstance(step, View):
+            if step in lent:
+                self.steps.append(step)
+            elif isinstance(step, View):
                 self._view(step)
             else:
                 self._compute(step)
@@ -150,6 +154,19 @@ class _Placer:
         if seen is not dst:
             self._compute(Copy([seen], dst, step.nodes))
         return None
+
+
+def _lend_output(step: Step) -> bool:
+    """Where an output is a transpose or a reshape, the step before it writes straight to the caller's memory."""
+    if not isinstance(step, Transpose | Reshape) or not step.output.place:
+        return False
+    src, dst = step.inputs[0], step.output
+    back = Transpose([dst], src, [], inverse(step.order)) if isinstance(step, Transpose) else Reshape([dst], src, [])
+    located = back.located(strides_of(dst))
+    if src.place or not src.producer or not located:
+        return False
+    src.place = replace(step.output.place, strides=located[1])
+    return True
 
 
 def _usual_order(tensor: Tensor) -> Dims:
