@@ -72,12 +72,13 @@ def peak_bytes() -> int:
 
 def main(name: str, folder: Path, threads: int, seconds: float) -> None:
     x = np.load(folder / "x.npy")
+    sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]  # OpenVINO would report its use.
     module = importlib.import_module(name)
     before, start = peak_bytes(), time.perf_counter()
     run = RUNTIMES[name](module, folder, x, threads)
     y, best = run()
     started = time.perf_counter()
-    np.save(folder / "result.npy", np.array(y))
+    np.save(folder / "result.npy", y if isinstance(y, np.ndarray) else y.numpy())
     del y
     while time.perf_counter() - started < seconds:
         best = min(best, run()[1])
