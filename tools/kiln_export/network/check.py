@@ -47,7 +47,7 @@ def files(writer: Writer, graph: Graph) -> dict[str, bytes]:
             expected = np.full(step.output.dims, np.nan, np.float64 if whole.element is Element.DOUBLE else np.float32)
             np.moveaxis(expected, axis, 0)[known.start : known.stop] = np.moveaxis(given, axis, 0)[: len(known)]
             result[f"{folder}/check.step{i}.npy"] = npy(expected)
-            probes[step] = f"kiln_check::probe({i}, {code.view(step.output)});"
+            probes[step] = f"kiln_check::probe({i}, {code.locate(step.output)});"
 
     short = max((_LIMITS[step.output.element] for step in steps if step.output.element.is_short), default=_FLOAT_LIMIT)
     quantized = any(step.output.element.is_integer for step in steps)
