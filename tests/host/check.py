@@ -56,11 +56,11 @@ class Macros(unittest.TestCase):
         guard = (INCLUDE / "kiln/core/push_macros.hpp").read_text()
         undefined = re.findall(r"#undef (\w+)", guard)
         self.assertEqual(undefined, re.findall(r" _\((\w+)\)", guard))
-        everything = "".join(f"#include <{name}>\n" for name in PUBLIC)
-        with_guard = preprocess(everything, "-dM", *WIDEST)
-        # With no names to push, nothing is brought back over what the standard headers define.
-        unguarded = preprocess(everything, "-dM", "-D_Pragma(x)=", "-w", *WIDEST)
-        self.assertEqual(set(unguarded.splitlines()) - set(with_guard.splitlines()), {"#define _Pragma(x) "})
+        sources = "".join(path.read_text() for path in INCLUDE.rglob("*.hpp"))
+        others = sorted(set(re.findall(r"#include <(?!kiln/|arm_)(.*)>", sources)))
+        text = "".join(f"#if __has_include(<{name}>)\n#include <{name}>\n#endif\n" for name in others)
+        text += "".join(f"#ifdef {name}\nLEFT_DEFINED_{name}\n#endif\n" for name in undefined)
+        self.assertEqual(re.findall(r"LEFT_DEFINED_\w+", preprocess(text, *WIDEST)), [])
 
     def test_operators_compile_among_real_headers_and_under_strict_warnings(self):
         real = ["array", "complex.h", "windows.h", "curses.h", "term.h", "X11/Xlib.h", "termios.h", "sys/param.h"]
