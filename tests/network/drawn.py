@@ -29,6 +29,7 @@ class Drawer(Builder):
     def draw(self, steps):
         kinds = [self.conv] * 4 + [self.activation, self.join] * 3 + [self.deconv, self.concat, self.pad] * 2
         kinds += [self.pool, self.scale, self.crop, self.resize, self.channels_last, self.softmax, self.around]
+        kinds += [self.subpixels, self.silence]
         kinds += [] if self.local else [self.gate, self.norm, self.dense, self.shuffle, self.regroup, self.wrap]
         goal = len(self.values) + steps
         while len(self.values) < goal:
@@ -222,11 +223,24 @@ class Drawer(Builder):
             self.node(self.pick(["Softmax", "LogSoftmax"]), x.name, axis=1 if self.local else self.pick([1, -1]))
         )
 
+    def subpixels(self, x):
+        """Moves half the channels into the last axis, by reshapes that hold at any size."""
+        if x.channels % 2 or x.sizes.min() < 2 or self.rank > 1:
+            return None
+        y = self.node("Transpose", self.reshaped(x.name, self.batch, x.channels // 2, 2, -1), perm=[0, 1, 3, 2])
+        return x.but(self.reshaped(y, self.batch, x.channels // 2, -1), x.channels // 2, x.sizes * 2)
+
+    def silence(self, x):
+        if self.rank > 1:
+            return None
+        zeros = self.constant(np.zeros((self.batch, x.channels, 2)), np.float32)
+        return x.but(self.node("Concat", zeros, x.name, axis=2), sizes=x.sizes + 2)
+
     def gate(self, x):
         if self.chance(0.5):
             pooled = self.node(self.pick(["GlobalAveragePool", "GlobalMaxPool"]), x.name)
         else:
-            kind = self.pick(["ReduceMean", "ReduceMax"] if self.rank < 3 else ["ReduceMean"])
+            kind = self.pick(["ReduceMean", "ReduceMax", "ReduceL2"] if self.rank < 3 else ["ReduceMean"])
             pooled = self.node(kind, x.name, self.constant([self.pick([1, -1])], np.int64))
         return x.but(self.node("Mul", x.name, self.node("Sigmoid", pooled)))
 

@@ -116,6 +116,14 @@ class CompiledTests(NetworkCase):
             model, sizes = small_unet(shape)
             self.assert_passes(self.checked(model, kind, *sizes))
 
+    def test_half_precision(self):
+        b, half = Builder(), {"dtype": np.float16}
+        x = b.input([1, 8, 12], np.float16)
+        y = b.batch_norm(b.node("Conv", x, b.normal(8, 8, 3, **half), pads=[1, 1]), 8, **half)
+        y = b.node("Mul", b.node("Add", b.node("PRelu", y, b.normal(8, 1, **half)), x), b.normal(12, **half))
+        b.node("Cast", b.node("InstanceNormalization", y, b.normal(8, **half), b.normal(8, **half)), to=1)
+        self.assert_passes(self.checked(b, "--network"))
+
     def test_quantized(self):
         b = Builder()
         x = b.input([1, 4, 8, 8])

@@ -47,7 +47,9 @@ class DrawnTests(NetworkCase):
         def spatial(random):
             return random.choice([4, 8, 16]), *[6] * random.choice([0, 0, 1])
 
-        for seed, random, shape, model, writer in self.local_cases("stream", spatial, "needs a multiple of"):
+        for seed, random, shape, model, writer in self.local_cases(
+            "stream", spatial, "needs a multiple of|its size is 1"
+        ):
             with self.subTest(seed=seed):
                 shape[2] += writer.stream.frame_step * random.integers(12)
                 x = random.standard_normal(shape, np.float32)
@@ -57,7 +59,9 @@ class DrawnTests(NetworkCase):
         def spatial(random):
             return [[64], [40, 32]][random.integers(2)]
 
-        for seed, random, shape, model, writer in self.local_cases("tiles", spatial, "edges do not spoil"):
+        for seed, random, shape, model, writer in self.local_cases(
+            "tiles", spatial, "edges do not spoil|shares no step"
+        ):
             for most in (4, 40, 70):
                 with self.subTest(seed=seed, most=most):
                     sizes = [a.least + random.integers(most) // a.multiple * a.multiple for a in writer.tiles]

@@ -21,8 +21,8 @@ _MOST_PARTS = 48
 
 
 def optimize(network: Network) -> None:
-    network.rewrite(_sink_transposes, _join_views, _view_integers, recognize.circular_pads, recognize.group_norms)
-    network.rewrite(recognize.activations)
+    network.rewrite(_sink_transposes, _join_views, _view_integers)
+    network.rewrite(recognize.activations, recognize.circular_pads, recognize.constant_pads, recognize.group_norms)
     network.rewrite(_fold_pad, _fold_crop, _fold_scale, _fuse_activation, _fuse_residual, _activate_before_concat)
     network.rewrite(_join_arithmetic, partial(_nest_concats, {}))
 

@@ -37,8 +37,10 @@ def followed(step: Step, axes: Mapping[Tensor, int]) -> int:
     if isinstance(step, Transpose):
         return step.order.index(axis)
     if isinstance(step, Reshape):
-        if len(kept := step.kept(axis)) != 1:
-            raise NotLocalError("reshapes an axis of size 1, which hides it" if kept else "splits or merges the axis")
+        if src.dims[axis] == 1:
+            raise NotLocalError("reshapes the axis where its size is 1, which hides it: give it a larger size")
+        if not (kept := step.kept(axis)):
+            raise NotLocalError("splits or merges the axis")
         return kept[0]
     whole = isinstance(step, Pool) and step.whole and step.output.dims[axis] == 1
     if whole or (isinstance(step, Reduction) and axis in step.axes):

@@ -9,6 +9,7 @@ from ..errors import Reason, RefusalError
 from ..geometry import Axis
 from ..graph import Node
 from ..layer import Layer, Spec
+from .arithmetic import Call, Map
 from .graph import Dims, Tensor, constant
 from .reader import Reader, inverse, lowers
 from .steps import Convolution, Norm, Pool, Reduction, Reshape, Transpose
@@ -56,7 +57,7 @@ def _pool(reader: Reader, node: Node) -> None:
         reader.add(Reshape([pooled], dst, [node]))
 
 
-@lowers("ReduceMean", "ReduceSum", "ReduceMax")
+@lowers("ReduceMean", "ReduceSum", "ReduceMax", "ReduceL2")
 def _reduce(reader: Reader, node: Node) -> None:
     if reader.converter.is_layer(node):
         _pool(reader, node)
@@ -75,6 +76,10 @@ def _reduce(reader: Reader, node: Node) -> None:
 
     if node.kind == "ReduceMax":
         reader.spatially(node, src, reduced, axes, pool)
+    elif node.kind == "ReduceL2":
+        squares = reader.add(Map.of(Call("*", (src, src)), Tensor(src.dims, src.element.compute), [node])).output
+        total = reader.add(Reduction([squares], squares.like(dims), [node], axes, "sum")).output
+        reader.add(Map.of(Call("sqrt", (total,)), reduced, [node]))
     else:
         reader.add(Reduction([src], reduced, [node], axes, node.kind.removeprefix("Reduce").lower()))
     if reduced is not dst:

@@ -1,9 +1,12 @@
 """The steps for ONNX's operators that move elements: views, concatenations, pads, resizes and shuffles."""
 
+import math
+
 import numpy as np
 
 from ..errors import Reason, RefusalError
 from ..graph import Node
+from .arithmetic import Map
 from .graph import Dims, Tensor, with_entry
 from .reader import Reader, lowers
 from .steps import Concat, Pad, Reshape, Resize, Shuffle, Slice, Transpose
@@ -108,6 +111,21 @@ def _concat(reader: Reader, node: Node) -> None:
     for each in inputs:
         _expect(node, dst, with_entry(each.dims, axis, sum(tensor.dims[axis] for tensor in inputs)))
     reader.add(Concat(inputs, dst, [node], axis))
+
+
+@lowers("Tile")
+def _tile(reader: Reader, node: Node) -> None:
+    """Each axis gets one of size 1 before it, which is broadcast."""
+    node.allow_only()
+    reader.values(node, 1)
+    src, dst = reader.real(node.input(0)), reader.real(node.output)
+    for axis, (size, wanted) in enumerate(zip(src.dims, dst.dims, strict=True)):
+        if size != wanted:
+            outer, inner = math.prod(src.dims[:axis]), math.prod(src.dims[axis:])
+            once = reader.reshaped(node, src, (outer, 1, inner))
+            repeated = reader.add(Map.of(once, src.like((outer, wanted // size, inner)), [node])).output
+            src = reader.reshaped(node, repeated, with_entry(src.dims, axis, wanted))
+    reader.add(Reshape([src], dst, [node]))
 
 
 @lowers("Pad")

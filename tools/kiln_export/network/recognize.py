@@ -105,6 +105,18 @@ def circular_pads(step: Step) -> list[Step] | None:
     return [Pad([x], step.output, step.nodes, with_entry(zeros, step.axis, tail.dims[step.axis]), "circular")]
 
 
+def constant_pads(step: Step) -> list[Step] | None:
+    """A tensor between constants of one value."""
+    variables = [tensor for tensor in step.inputs if tensor.values is None]
+    if not isinstance(step, Concat) or len(variables) != 1 or step.axis < 2 or len(step.output.dims) > 5:
+        return None
+    values = {
+        float(v) for each in step.inputs if each.values is not None for v in (each.values.min(), each.values.max())
+    }
+    before = with_entry((0,) * len(step.output.dims), step.axis, step.starts()[step.inputs.index(variables[0])])
+    return [Pad(variables, step.output, step.nodes, before, "constant", values.pop())] if len(values) == 1 else None
+
+
 def group_norms(step: Step) -> list[Step] | None:
     """PyTorch writes one as an instance norm between two reshapes, and then a scale and a shift."""
     norm = step.inputs[0].producer if step.inputs and step.inputs[0].uses == 1 else None

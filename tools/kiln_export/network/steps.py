@@ -214,9 +214,9 @@ class Reshape(View):
         return 0, tuple(reversed(result))
 
     def kept(self, axis: int) -> list[int]:
-        """The axes of the output that an axis of the input may be, if it is neither split nor merged."""
+        """The axes of the output that an axis of the input may be, if it is at most merged with later axes."""
         src, dst = self.inputs[0].dims, self.output.dims
-        return [i for i in range(len(dst)) if dst[i] == src[axis] and math.prod(dst[:i]) == math.prod(src[:axis])]
+        return [i for i in range(len(dst)) if dst[i] % src[axis] == 0 and math.prod(dst[:i]) == math.prod(src[:axis])]
 
 
 @dataclass(eq=False)

@@ -25,7 +25,7 @@ from .locality import (
     refuse,
     window_of,
 )
-from .steps import Concat, Convolution, Pad, Pool, Resize, Shuffle, Slice
+from .steps import Concat, Convolution, Pad, Pool, Reshape, Resize, Shuffle, Slice
 
 if TYPE_CHECKING:
     from .code import Code
@@ -124,8 +124,11 @@ class _Builder:
             chunk, delay = self._pad(step, x)
         elif isinstance(step, Resize):
             chunk, delay = self._resize(step, x)
+        elif isinstance(step, Reshape) or (isinstance(step, Shuffle) and step.enlarges):
+            factor = step.output.dims[axis] // step.inputs[0].dims[x.axis]
+            chunk, delay = self._append(step, [x.chunk], axis, x.frames * factor), x.delay * factor
         elif isinstance(step, Shuffle) and axis > 1:
-            raise NotLocalError("shuffles pixels along the axis")
+            raise NotLocalError("moves frames into the channels")
         elif isinstance(step, Slice):
             chunk = self._append(replace(step, starts=with_entry(step.starts, axis, 0)), [x.chunk], axis, x.frames)
             delay = x.delay + step.starts[axis]

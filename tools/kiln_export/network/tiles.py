@@ -20,7 +20,7 @@ from .locality import (
     refuse,
     window_of,
 )
-from .steps import Convolution, Copy, Pad, Pool, Resize, Shuffle, Slice, View
+from .steps import Convolution, Copy, Pad, Pool, Reshape, Resize, Shuffle, Slice, View
 
 if TYPE_CHECKING:
     from .code import Code
@@ -175,8 +175,9 @@ class _Follower:
             factor, reach = enlargement(step, axis)
             self._border(step, axis, x.size, reach, "edge")
             x = _Reach(x.size.scaled(factor), (x.first + reach) * factor, (x.end - reach) * factor)
-        elif isinstance(step, Shuffle) and axis > 1 and step.enlarges:
-            x = _Reach(x.size.scaled(step.factor), x.first * step.factor, x.end * step.factor)
+        elif isinstance(step, Reshape) or (isinstance(step, Shuffle) and step.enlarges):
+            factor = step.output.dims[axis] // step.inputs[0].dims[self.axes[step.inputs[0]]]
+            x = _Reach(x.size.scaled(factor), x.first * factor, x.end * factor)
         elif isinstance(step, Shuffle) and axis > 1:
             self._keep_remainder(x.size, step.factor)
             x = _Reach(x.size.divided(step.factor), -(-x.first // step.factor), x.end // step.factor)
