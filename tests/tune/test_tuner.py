@@ -1,4 +1,4 @@
-"""Tests of scripts/tune. One compiles, with the compiler in CXX."""
+"""Tests of scripts/tune. Two compile, with the compiler in CXX."""
 
 import contextlib
 import io
@@ -13,7 +13,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 sys.path.insert(0, str(ROOT / "tools"))
 
-from kiln_tune import cpp, inputs, programs, report  # noqa: E402
+from kiln_tune import cpp, inputs, programs, report, table  # noqa: E402
 from kiln_tune.errors import TuneError  # noqa: E402
 from kiln_tune.programs import Timing  # noqa: E402
 
@@ -21,11 +21,11 @@ HEADER = "name,c_in,c_out,input,kernel,stride"
 SMALL = {"c_in": "4", "c_out": "6", "input": "5x7", "kernel": "3"}
 
 
-def read(content, **options):
+def read(content, encoding=table.UTF_8, **options):
     with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stderr(io.StringIO()):
         path = Path(folder) / "layers.csv"
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return inputs.from_file(path, options)
+        return inputs.from_file(path, options, encoding)
 
 
 def code(layer, variant=0):
@@ -38,8 +38,8 @@ class Files(unittest.TestCase):
         forms = [
             plain,
             plain.replace("\n", "\r\n").encode("utf-8-sig"),
-            plain.replace("\n", "\r").encode("cp1252"),
-            plain.replace(",", "\t").encode("utf-16"),
+            plain.replace("\n", "\r"),
+            plain.replace(",", "\t"),
             "sep=;\n" + plain.replace(",", ";") + ";;;;;\n",
             f'My layers, March\n\n{HEADER},,\n,,,\n# a note\n"up é", 64.0 ,3.2E+01,"8 \u00d7 9",4X4,2x1,,\n{HEADER},,',
             'Stride;Kernel size;Notes;In-Channels;out_channels;Input;Name\n2x1;4;"a;\nb";64;32;8x9;up é',
@@ -52,6 +52,28 @@ class Files(unittest.TestCase):
                 "kiln::deconv<kiln::spec<float,kiln::channels_first,1,64,8,9>,"
                 "kiln::deconv_config{.out_channels=32,.kernel=4,.stride={2,1}}>",
             )
+
+    def test_another_encoding_is_refused_until_it_is_named(self):
+        plain = f"{HEADER}\nup é,64,32,8\u00d79,4,2x1\n"
+        for encoding in ("cp1252", "utf-16", "utf-16-be"):
+            self.assertRaisesRegex(TuneError, "save it as CSV in UTF-8, or name", read, plain.encode(encoding))
+            (layer,) = read(plain.encode(encoding), encoding)
+            self.assertEqual((layer.name, code(layer)), ("up é", code(read(plain)[0])))
+        self.assertRaisesRegex(TuneError, "no text encoding 'hex'", read, plain, "hex")
+
+    def test_a_table_holds_deconvolutions_unless_it_says_otherwise(self):
+        (old,) = read(f"{HEADER},operator\na,4,4,5,3,2,ConvTranspose")
+        self.assertEqual((old.operator, old.output), ("deconv", (11,)))
+        down, up = read(f"{HEADER},kiln operator\na,4,6,8,3,2,Conv\nb,4,4,5,3,2,")
+        self.assertEqual((down.output, up.operator), ((3,), "deconv"))
+        self.assertEqual(
+            code(down),
+            "kiln::conv<kiln::spec<float,kiln::channels_first,1,4,8>,"
+            "kiln::conv_config{.out_channels=6,.kernel=3,.stride=2}>",
+        )
+        for column, value in {"output_padding": "1", "kernel": "6"}.items():
+            with self.assertRaisesRegex(TuneError, inputs.option(column)):
+                inputs.from_options(SMALL | {"kiln_operator": "conv", "stride": "2", column: value})
 
     def test_options_fill_only_empty_cells(self):
         layers = read(f"{HEADER}\na,4,4,5,3,\nb,4,4,5,3,2", stride="3")
@@ -66,7 +88,7 @@ class Files(unittest.TestCase):
             "groups": ["4", "3"],
             "padding": ["4"],
             "output_padding": ["1"],
-            "activation": ["gelu", "clamp(6,0)", "leaky_relu(1e999)", "relu()", "leaky_relu(1);"],
+            "activation": ["mish", "gelu(1)", "clamp(6,0)", "leaky_relu(1e999)", "relu()", "leaky_relu(1);"],
             "element": ["int", "float>"],
             "dst_element": ["int8"],
             "layout": ["nchw", "ndc1hwc0"],
@@ -86,7 +108,7 @@ class Files(unittest.TestCase):
             f"{HEADER}\na,4,4,5,5,3,2": "row 2 has more cells",
             "a,4,4,5,3,2": "no header",
             HEADER: "no layers",
-            "PK\x03\x04": "workbook",
+            "PK\x03\x04\x14\0": "workbook",
         }.items():
             self.assertRaisesRegex(TuneError, message, read, content)
 
@@ -122,7 +144,15 @@ class Code(unittest.TestCase):
 
 class Command(unittest.TestCase):
     def test_it_prints_a_header_with_the_fastest_layout(self):
-        layer = "--name up --c-in 3 --c-out 2 --input 9 --kernel 1 --layout channels_first,channels_last"
+        self.check_tuning("--input 5 --layout channels_first,channels_last", outputs=9)
+
+    def test_it_tunes_a_convolution(self):
+        self.check_tuning(
+            "--operator conv --activation elu(1) --input 5 --layout channels_first,channels_last", outputs=3
+        )
+
+    def check_tuning(self, options, outputs):
+        layer = f"--name up --c-in 3 --c-out 2 --kernel 1 --stride 2 {options}"
         flags = "-O0 -DKILN_NO_SIMD -Wall -Wextra -Werror"
         with tempfile.TemporaryDirectory() as folder:
             process = subprocess.run(
@@ -136,6 +166,8 @@ class Command(unittest.TestCase):
             self.assertEqual(len(layouts), 2)
             self.assertLessEqual(float(layouts[0][1]), float(layouts[1][1]))
             self.assertIn("//   automatic", process.stdout)
-            check = f"static_assert(std::is_same_v<Up::dst, kiln::spec<float, kiln::{layouts[0][0]}, 1, 2, 9>>);"
+            check = (
+                f"static_assert(std::is_same_v<Up::dst, kiln::spec<float, kiln::{layouts[0][0]}, 1, 2, {outputs}>>);"
+            )
             compiler = programs.Compiler([os.environ.get("CXX", "c++"), *flags.split()], Path(folder))
             compiler.build(f"{process.stdout}{check} int main() {{}}", "the output")

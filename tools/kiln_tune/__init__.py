@@ -1,1 +1,1 @@
-"""Times the variants and layouts of deconvolution layers. `scripts/tune` is the way in."""
+"""Times the variants and layouts of convolutions and deconvolutions. `scripts/tune` is the way in."""

@@ -1,4 +1,4 @@
-"""Times the layouts and variants of deconvolution layers on this machine, and prints the fastest C++ types."""
+"""Times the layouts and variants of conv and deconv layers on this machine, and prints the fastest C++ types."""
 
 import argparse
 import os
@@ -11,7 +11,7 @@ from pathlib import Path
 
 from kiln_source import IS_INSTALLED, ROOT
 
-from kiln_tune import cpp, inputs, programs, report
+from kiln_tune import cpp, inputs, programs, report, table
 from kiln_tune.errors import TuneError
 from kiln_tune.layer import COLUMNS, Layer
 
@@ -25,6 +25,7 @@ def _parse() -> argparse.Namespace:
     )
     add = parser.add_argument
     add("files", nargs="*", type=Path, metavar="FILE.csv", help="layers, in columns named as the layer's options are")
+    add("--encoding", default=table.UTF_8, metavar="NAME", help="of the files, if not UTF-8: utf-16, cp1252...")
     add("-l", "--layers", default="", metavar="REGEX", help="only the layers whose name holds a match")
     add("-t", "--threads", type=int, default=1, metavar="N", help="run on a pool of this many (default: 1)")
     add("--seconds", type=float, default=0.1, metavar="S", help="how long each kernel runs (default: 0.1)")
@@ -33,7 +34,8 @@ def _parse() -> argparse.Namespace:
     add("--dry-run", action="store_true", help="time nothing, and print each layer's type as it was understood")
     add = parser.add_argument_group("a layer, or the defaults for a file's layers").add_argument
     for column, (default, text) in COLUMNS.items():
-        add(inputs.option(column), metavar="VALUE", help=f"{text} (default: {default})".strip() if default else text)
+        described = f"{text} (default: {default})".strip() if default else text
+        add(inputs.option(column), dest=column, metavar="VALUE", help=described)
     options = parser.parse_intermixed_args()
     if not 1 <= options.threads <= 1024 or options.jobs < 1:
         parser.error("--threads must be from 1 to 1024, and --jobs at least 1")
@@ -46,7 +48,7 @@ def _parse() -> argparse.Namespace:
 
 def _layers(options: argparse.Namespace) -> list[Layer]:
     given = {column: value for column in COLUMNS if (value := getattr(options, column)) is not None}
-    layers = [layer for path in options.files for layer in inputs.from_file(path, given)] or [
+    layers = [layer for path in options.files for layer in inputs.from_file(path, given, options.encoding)] or [
         inputs.from_options(given)
     ]
     try:
@@ -112,7 +114,8 @@ def _tune(options: argparse.Namespace, layers: Sequence[Layer]) -> None:
     print(
         f"// Packed forward on {threads} thread{'s' * (threads > 1)}, for {tuner.isa}, built by {tuner.compiler.name}."
     )
-    print("#include <kiln/deconv.hpp>", *map(report.layer, outcomes), sep="\n\n")
+    includes = sorted({f"#include <kiln/{layer.operator}.hpp>" for layer in layers})
+    print("\n".join(includes), *map(report.layer, outcomes), sep="\n\n")
     if len(outcomes) > 1:
         print(f"\n{report.summary(outcomes)}")
 

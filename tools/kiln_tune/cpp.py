@@ -31,11 +31,11 @@ def operator_type(layer: Layer, layout: str, variant: int = 0) -> str:
     dims = ", ".join(map(str, (layer.n, layer.c_in, *layer.input)))
     arguments = [
         f"kiln::spec<{ELEMENTS[layer.element][0]}, {LAYOUTS[layout]}, {dims}>",
-        f"kiln::deconv_config{{{config}}}",
+        f"kiln::{layer.operator}_config{{{config}}}",
     ]
     if layer.dst_element != layer.element:
         arguments.append(ELEMENTS[layer.dst_element][0])
-    return "kiln::deconv<\n    " + ",\n    ".join(arguments) + ">"
+    return f"kiln::{layer.operator}<\n    " + ",\n    ".join(arguments) + ">"
 
 
 def identifiers(layers: Sequence[Layer]) -> list[str]:

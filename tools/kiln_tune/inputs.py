@@ -20,7 +20,7 @@ _OTHER_NAMES |= {"pad": "padding", "pads": "padding", "dtype": "element"}
 
 
 def option(column: str) -> str:
-    return "--" + column.replace("_", "-")
+    return "--" + column.removeprefix("kiln_").replace("_", "-")
 
 
 def from_options(options: Mapping[str, str]) -> Layer:
@@ -47,12 +47,14 @@ def _columns(path: Path, header: list[str]) -> dict[str, str]:
             raise TuneError(f"{path}: there is no column {name!r}; is it '{near}'?")
     if ignored:
         print(f"{path}: ignoring the columns {', '.join(map(repr, ignored))}", file=sys.stderr)
+    if "operator" in ignored and "kiln_operator" not in found:
+        print(f"{path}: to choose between conv and deconv, name that column 'kiln_operator'", file=sys.stderr)
     return found
 
 
-def from_file(path: Path, options: Mapping[str, str]) -> list[Layer]:
+def from_file(path: Path, options: Mapping[str, str], encoding: str = table.UTF_8) -> list[Layer]:
     """`options` fill the cells that are empty or absent."""
-    rows = table.read(path, [*COLUMNS, *_OTHER_NAMES])
+    rows = table.read(path, [*COLUMNS, *_OTHER_NAMES], encoding)
     if not rows:
         raise TuneError(f"{path} has no layers below its header")
     columns = _columns(path, list(rows[0].cells))

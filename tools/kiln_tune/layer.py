@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import TypeVar
@@ -23,10 +23,14 @@ LAYOUTS = {
     "blocked16": "kiln::blocked<16>",
     "ndc1hwc0": "kiln::ndc1hwc0",
 }
+OPERATORS = ("deconv", "conv")
+_PLAIN_ACTIVATIONS = ("none", "relu", "gelu", "gelu_tanh", "silu", "sigmoid", "tanh", "hard_swish", "softplus")
 
 # Each column's default, or None if it is required, and its help. Each is an option too.
 COLUMNS: dict[str, tuple[str | None, str]] = {
     "name": ("", "of the type that is printed"),
+    # Plain `operator` may be a column of notes in a user's table.
+    "kiln_operator": ("deconv", "conv or deconv"),
     "n": ("1", "the batch"),
     "c_in": (None, "input channels"),
     "c_out": (None, "output channels"),
@@ -39,7 +43,7 @@ COLUMNS: dict[str, tuple[str | None, str]] = {
     "output_padding": ("0", ""),
     "dilation": ("1", ""),
     "groups": ("1", ""),
-    "activation": ("none", "relu, leaky_relu(0.2) or clamp(0,6)"),
+    "activation": ("none", "such as relu, gelu, leaky_relu(0.2), elu(1) or clamp(0,6)"),
     "element": ("float", f"one of {', '.join(ELEMENTS)}"),
     "dst_element": ("", "if it differs from the input's"),
     "layout": ("any", f"the layouts to try, from {', '.join(LAYOUTS)}"),
@@ -61,6 +65,7 @@ class Layer:
     """Where the user wrote it, for messages."""
     name: str
     """The user's own text."""
+    operator: str
     n: int
     c_in: int
     c_out: int
@@ -79,15 +84,14 @@ class Layer:
 
     @property
     def output(self) -> Sizes:
-        return tuple(
-            (size - 1) * self.stride[i]
-            + (self.kernel[i] - 1) * self.dilation[i]
-            + 1
-            - self.pre_padding[i]
-            - self.post_padding[i]
-            + self.output_padding[i]
-            for i, size in enumerate(self.input)
-        )
+        sizes = []
+        for i, size in enumerate(self.input):
+            overhang = (self.kernel[i] - 1) * self.dilation[i] + 1 - self.pre_padding[i] - self.post_padding[i]
+            if self.operator == "conv":
+                sizes.append((size - overhang) // self.stride[i] + 1)
+            else:
+                sizes.append((size - 1) * self.stride[i] + overhang + self.output_padding[i])
+        return tuple(sizes)
 
     @property
     def tensor_bytes(self) -> int:
@@ -115,7 +119,7 @@ def _sizes(text: str, least: int, axes: int | None) -> Sizes:
     return sizes * (axes or 1) if len(sizes) == 1 else sizes
 
 
-def _word(text: str, choices: Mapping[str, object]) -> str:
+def _word(text: str, choices: Collection[str]) -> str:
     for choice in choices:
         if text.lower() == choice:
             return choice
@@ -130,14 +134,18 @@ def _layouts(text: str, axes: int) -> tuple[str, ...]:
 
 def _activation(text: str) -> tuple[str, tuple[float, ...]]:
     number = r"([-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[-+]?[0-9]+)?)"
-    forms = {"none": "", "relu": "", "leaky_relu": rf"\({number}\)", "clamp": rf"\({number}[,;]{number}\)"}
+    forms = dict.fromkeys(_PLAIN_ACTIVATIONS, "") | dict.fromkeys(("leaky_relu", "elu"), rf"\({number}\)")
+    forms |= dict.fromkeys(("clamp", "hard_sigmoid"), rf"\({number}[,;]{number}\)")
     for name, arguments in forms.items():
         if match := re.fullmatch(name + arguments, "".join(text.lower().split())):
             values = tuple(map(float, match.groups()))
-            if any(abs(value) > 3.4e38 for value in values) or list(values) != sorted(values):
+            if any(abs(value) > 3.4e38 for value in values) or (name == "clamp" and values[0] > values[1]):
                 raise ValueError("its numbers must fit a float, and bounds must be in order")
             return name, values
-    raise ValueError("it must be like none, relu, leaky_relu(0.2) or clamp(0,6)")
+    raise ValueError(
+        f"it must be {', '.join(_PLAIN_ACTIVATIONS)}, "
+        "or like leaky_relu(0.2), elu(1), clamp(0,6) or hard_sigmoid(0.2,0.5)"
+    )
 
 
 def parse(place: str, given: Mapping[str, str]) -> Layer:
@@ -164,6 +172,7 @@ def parse(place: str, given: Mapping[str, str]) -> Layer:
     layer = Layer(
         place=place,
         name=given.get("name", ""),
+        operator=field("kiln_operator", lambda text: _word(text, OPERATORS)),
         n=number("n"),
         c_in=number("c_in"),
         c_out=number("c_out"),
@@ -188,6 +197,10 @@ def _check(layer: Layer, padding_column: str) -> None:
     """The rules that a slip commonly breaks. The compiler enforces all of them, but cannot name the column."""
     if layer.c_in % layer.groups or layer.c_out % layer.groups:
         raise FieldError("groups", f"{layer.groups} must divide both {layer.c_in} and {layer.c_out} channels")
+    if layer.operator == "conv" and any(layer.output_padding):
+        raise FieldError("output_padding", "a conv has none")
+    if layer.operator == "conv" and min(layer.output) < 1:
+        raise FieldError("kernel", "with its dilation, it is longer than the padded input")
     for extra, stride, dilation in zip(layer.output_padding, layer.stride, layer.dilation, strict=True):
         if extra >= max(stride, dilation):
             raise FieldError("output_padding", f"{extra} must be below the larger of the stride and the dilation")

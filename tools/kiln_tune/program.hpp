@@ -4,6 +4,8 @@
 #include <cstdio>
 #include <cstdlib>
 #include <exception>
+#include <kiln/conv.hpp>
+#include <kiln/deconv.hpp>
 #include <kiln/tune.hpp>
 #include <tuple>
 #include <vector>

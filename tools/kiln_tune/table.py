@@ -1,6 +1,5 @@
 """Reads a table of layers as a spreadsheet saves it. The benchmarks read their suites with it too."""
 
-import codecs
 import csv
 import io
 import re
@@ -10,6 +9,7 @@ from pathlib import Path
 
 from kiln_tune.errors import TuneError
 
+UTF_8 = "utf-8-sig"
 _LARGEST_FILE = 1 << 24
 
 
@@ -21,22 +21,22 @@ class Row:
     """By the column's name, in lower case with underscores. A cell that the row lacks is empty."""
 
 
-def _decode(path: Path) -> str:
-    with path.open("rb") as file:
-        data = file.read(_LARGEST_FILE + 1)
-    if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        raise TuneError(f"{path} is a workbook; save it as CSV")
-    if len(data) > _LARGEST_FILE:
+def _decode(path: Path, encoding: str) -> str:
+    unreadable = (
+        f"{path} is a workbook, or text in another encoding; save it as CSV in UTF-8, "
+        "or name its encoding, as in --encoding cp1252 or --encoding utf-16"
+    )
+    try:
+        with path.open(encoding=encoding, newline="") as file:
+            text = file.read(_LARGEST_FILE + 1)
+    except UnicodeError as error:
+        raise TuneError(unreadable) from error
+    except LookupError as error:
+        raise TuneError(f"--encoding: there is no text encoding {encoding[:40]!r}") from error
+    if len(text) > _LARGEST_FILE:
         raise TuneError(f"{path} is too large to be a table of layers")
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        text = data.decode("utf-16", errors="replace")
-    else:
-        try:
-            text = data.decode("utf-8")
-        except UnicodeDecodeError:
-            text = data.decode("cp1252", errors="replace")  # What Excel's plain CSV is in the West.
     if "\0" in text:
-        raise TuneError(f"{path} is not text; save it as CSV in UTF-8")
+        raise TuneError(unreadable)
     return text.replace("\ufeff", "").rstrip("\x1a")
 
 
@@ -66,9 +66,9 @@ def _find_header(path: Path, text: str, known: Collection[str]) -> tuple[list[li
     return best
 
 
-def read(path: Path, known: Collection[str]) -> list[Row]:
+def read(path: Path, known: Collection[str], encoding: str = UTF_8) -> list[Row]:
     """The rows below the header, but for blank ones, comments and repeats of the header."""
-    rows, start = _find_header(path, _decode(path), known)
+    rows, start = _find_header(path, _decode(path, encoding), known)
     header = _names(rows[start])
     for name in header:
         if name in known and header.count(name) > 1:
