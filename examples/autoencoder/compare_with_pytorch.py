@@ -37,15 +37,14 @@ def random_numbers() -> Iterator[float]:
 
 def make_model() -> nn.Module:
     model = nn.Sequential(
-        nn.ConvTranspose2d(3, WIDTH, 3, padding=1, bias=False),
+        nn.Conv2d(3, WIDTH, 4, stride=2, padding=1, bias=False),
         nn.BatchNorm2d(WIDTH),
         nn.LeakyReLU(0.2),
-        nn.AvgPool2d(2),
-        nn.ConvTranspose2d(WIDTH, 3, 3, padding=1),
+        nn.Conv2d(WIDTH, 3, 3, padding=1),
         nn.ConvTranspose2d(3, WIDTH, 4, stride=2, padding=1, bias=False),
         nn.BatchNorm2d(WIDTH),
         nn.LeakyReLU(0.2),
-        nn.ConvTranspose2d(WIDTH, 3, 3, padding=1),
+        nn.Conv2d(WIDTH, 3, 3, padding=1),
     ).double()
     random = random_numbers()
     for layer in model:
@@ -54,7 +53,8 @@ def make_model() -> nn.Module:
             if name == "weight" and isinstance(layer, nn.BatchNorm2d):
                 centre = 1
             elif name == "weight":
-                spread = layer.stride[0] / layer.kernel_size[0] / math.sqrt(layer.in_channels)
+                step = layer.stride[0] if layer.transposed else 1
+                spread = step / layer.kernel_size[0] / math.sqrt(layer.in_channels)
             values = [centre + spread * (2 * next(random) - 1) for _ in range(parameter.numel())]
             parameter.data = torch.tensor(values, dtype=torch.float64).reshape(parameter.shape)
     return model

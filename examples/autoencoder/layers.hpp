@@ -5,8 +5,9 @@
 #include <cmath>
 #include <cstddef>
 #include <kiln/batch_norm.hpp>
+#include <kiln/conv.hpp>
 #include <kiln/deconv.hpp>
-#include <kiln/pool.hpp>
+#include <kiln/elementwise.hpp>
 #include <kiln/thread_pool.hpp>
 #include <type_traits>
 #include <vector>
@@ -52,16 +53,18 @@ struct layer {
   signal<dst> out;
 };
 
-/// With `Biased` false for one that batch norm follows, which would only subtract a bias again.
-template <class Src, kiln::deconv_config Config, bool Biased>
-class deconv_layer : public layer<kiln::deconv<Src, Config>> {
-  using op = kiln::deconv<Src, Config>;
+/// A conv or a deconv. With `Biased` false for one that batch norm follows, which would only subtract a bias again.
+template <class Op, bool Biased>
+class weighted_layer : public layer<Op> {
+  using op = Op;
   using layer<op>::shared, layer<op>::in;
 
  public:
   using layer<op>::out;
 
-  deconv_layer(context& all, signal<Src>& input) : layer<op>(all, input) {
+  /// `terms` is how many products an output sums.
+  weighted_layer(context& all, signal<typename op::src>& input, double terms)
+      : layer<op>(all, input), weights_(all.learned, 0, 1 / std::sqrt(terms)) {
     shared.template reserve_scratch<op, pass::forward, pass::backward_data, pass::backward_weights>();
   }
 
@@ -92,10 +95,21 @@ class deconv_layer : public layer<kiln::deconv<Src, Config>> {
   }
 
  private:
-  static constexpr double taps = static_cast<double>(Config.kernel[0]) / Config.stride[0];  // For an output and axis.
-
-  parameter<typename op::weights> weights_{shared.learned, 0, 1 / (taps * std::sqrt(Src::dims[1]))};
+  parameter<typename op::weights> weights_;
   std::conditional_t<Biased, parameter<typename op::bias>, no_parameter> bias_{shared.learned, 0};
+};
+
+template <class Src, kiln::conv_config Config, bool Biased>
+struct conv_layer : weighted_layer<kiln::conv<Src, Config>, Biased> {
+  conv_layer(context& all, signal<Src>& input)
+      : conv_layer::weighted_layer(all, input, Src::dims[1] * std::pow(Config.kernel[0], 2)) {}
+};
+
+template <class Src, kiln::deconv_config Config, bool Biased>
+struct deconv_layer : weighted_layer<kiln::deconv<Src, Config>, Biased> {
+  deconv_layer(context& all, signal<Src>& input)
+      : deconv_layer::weighted_layer(all, input,
+                                     Src::dims[1] * std::pow(Config.kernel[0], 2) / std::pow(Config.stride[0], 2)) {}
 };
 
 inline constexpr kiln::batch_norm_config leaky{.activation = kiln::leaky_relu(0.2)};
@@ -113,7 +127,7 @@ class norm_layer : public layer<kiln::batch_norm<Src, leaky>> {
   norm_layer(context& all, signal<Src>& input) : layer<op>(all, input) {
     shared.template reserve_scratch<op, pass::forward_training, pass::forward_inference, pass::backward,
                                     pass::backward_frozen>();
-    std::fill(running_variance_.begin(), running_variance_.end(), 1);
+    kiln::check(kiln::fill(1, running_variance_));
   }
 
   void forward() {
@@ -180,30 +194,6 @@ class norm_layer : public layer<kiln::batch_norm<Src, leaky>> {
   kiln::tensor<channel> running_mean_;
   kiln::tensor<channel> running_variance_;
   kiln::tensor<typename op::workspace> workspace_{shared.batch};
-};
-
-inline constexpr kiln::pool_config halving{.kernel = 2};
-
-template <class Src>
-class pool_layer : public layer<kiln::avg_pool<Src, halving>> {
-  using op = kiln::avg_pool<Src, halving>;
-  using layer<op>::shared, layer<op>::in;
-
- public:
-  using layer<op>::out;
-
-  pool_layer(context& all, signal<Src>& input) : layer<op>(all, input) {
-    shared.template reserve_scratch<op, pass::forward, pass::backward>();
-  }
-
-  void forward() {
-    kiln::check(op::forward({.src = in.value, .dst = out.value, .scratch = shared.scratch}, shared.threads));
-  }
-
-  void backward() {
-    kiln::check(
-        op::backward({.diff_dst = out.gradient, .diff_src = in.gradient, .scratch = shared.scratch}, shared.threads));
-  }
 };
 
 }  // namespace autoencoder

@@ -104,7 +104,7 @@ void run(const command& given, const ranks& team) {
     upscale::write_png(given.folder / name, copy);
   };
   report("before.png", result.before);
-  report("bilinear.png", pool_and_interpolate(picture));
+  report("bilinear.png", result.bilinear);
   report("after.png", result.after);
   upscale::write_png(given.folder / "original.png", picture);
   write_losses(given.folder, result.losses);

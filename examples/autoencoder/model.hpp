@@ -9,10 +9,10 @@ namespace autoencoder {
 /// N is dynamic because the ranks' shares of a batch differ.
 using patches = kiln::spec<real, kiln::channels_last, kiln::dynamic, 3, patch_side, patch_side>;
 
-/// With a stride of 1, a deconvolution is a convolution with its weights flipped. Learned weights do not care.
-constexpr kiln::deconv_config convolution(int channels) {
-  return {.out_channels = channels, .kernel = 3, .padding = 1};
+constexpr kiln::conv_config halving(int channels) {
+  return {.out_channels = channels, .kernel = 4, .stride = 2, .padding = 1};
 }
+constexpr kiln::conv_config mixing(int channels) { return {.out_channels = channels, .kernel = 3, .padding = 1}; }
 constexpr kiln::deconv_config doubling(int channels) {
   return {.out_channels = channels, .kernel = 4, .stride = 2, .padding = 1};
 }
@@ -25,23 +25,21 @@ struct model {
   context& shared;
   signal<patches> input{shared};
 
-  deconv_layer<patches, convolution(width), false> analyse{shared, input};
-  norm_layer<decltype(analyse)::dst> encoder_norm{shared, analyse.out};
-  pool_layer<decltype(encoder_norm)::dst> shrink{shared, encoder_norm.out};
-  deconv_layer<decltype(shrink)::dst, convolution(3), true> encode{shared, shrink.out};
+  conv_layer<patches, halving(width), false> shrink{shared, input};
+  norm_layer<decltype(shrink)::dst> encoder_norm{shared, shrink.out};
+  conv_layer<decltype(encoder_norm)::dst, mixing(3), true> encode{shared, encoder_norm.out};
 
   deconv_layer<decltype(encode)::dst, doubling(width), false> enlarge{shared, encode.out};
   norm_layer<decltype(enlarge)::dst> decoder_norm{shared, enlarge.out};
-  deconv_layer<decltype(decoder_norm)::dst, convolution(3), true> paint{shared, decoder_norm.out};
+  conv_layer<decltype(decoder_norm)::dst, mixing(3), true> paint{shared, decoder_norm.out};
 
   signal<patches>& output = paint.out;
 
-  static_assert(decltype(encode)::dst::size(1) == kiln::avg_pool<patches, halving>::dst::size(1));
+  static_assert(4 * decltype(encode)::dst::size(1) == patches::size(1));
 
   void forward() {
-    analyse.forward();
-    encoder_norm.forward();
     shrink.forward();
+    encoder_norm.forward();
     encode.forward();
     enlarge.forward();
     decoder_norm.forward();
@@ -54,9 +52,8 @@ struct model {
     decoder_norm.backward();
     enlarge.backward();
     encode.backward();
-    shrink.backward();
     encoder_norm.backward();
-    analyse.backward_weights();  // Nothing needs the gradient of the picture.
+    shrink.backward_weights();  // Nothing needs the gradient of the picture.
   }
 };
 

@@ -1,9 +1,9 @@
-// All that the model learns, in one array, so that summing the gradients is one message and Adam is one loop.
+// All that the model learns, in one array, so that summing the gradients is one message and Adam is one update.
 #pragma once
 
 #include <cmath>
 #include <cstdint>
-#include <kiln/tensor.hpp>
+#include <kiln/elementwise.hpp>
 #include <vector>
 
 namespace autoencoder {
@@ -61,27 +61,33 @@ struct no_parameter {
 
 class adam {
  public:
-  explicit adam(parameters& all) : all_(all), mean_(all.values.size()), square_(all.values.size()) {}
+  explicit adam(parameters& all) : all_(all), mean_(std::ssize(all.values)), square_(std::ssize(all.values)) {}
 
   void step(double rate) {
-    constexpr double beta1 = 0.9;
-    constexpr double beta2 = 0.99;
     ++steps_;
+    const kiln::view<list> values(all_.values);
+    const kiln::const_view<list> gradients(all_.gradients);
+    kiln::check(kiln::elementwise([](auto m, auto g) { return beta1 * m + (1 - beta1) * g; }, mean_, gradients, mean_));
+    kiln::check(
+        kiln::elementwise([](auto s, auto g) { return beta2 * s + (1 - beta2) * g * g; }, square_, gradients, square_));
+
+    // Both averages start at 0, which these weights make up for.
     const double mean_weight = 1 - std::pow(beta1, steps_);
     const double square_weight = 1 - std::pow(beta2, steps_);
-    for (std::size_t i = 0; i < mean_.size(); ++i) {
-      const double g = all_.gradients[i];
-      mean_[i] = beta1 * mean_[i] + (1 - beta1) * g;
-      square_[i] = beta2 * square_[i] + (1 - beta2) * g * g;
-      all_.values[i] -=
-          static_cast<real>(rate * mean_[i] / mean_weight / (std::sqrt(square_[i] / square_weight) + 1e-8));
-    }
+    const auto descend = [&](auto value, auto m, auto s) {
+      return value - rate / mean_weight * m / (kiln::sqrt(s / square_weight) + 1e-8);
+    };
+    kiln::check(kiln::elementwise(descend, values, mean_, square_, values));
   }
 
  private:
+  using list = kiln::spec<real, kiln::channels_first, kiln::dynamic, 1>;
+  static constexpr double beta1 = 0.9;
+  static constexpr double beta2 = 0.99;
+
   parameters& all_;
-  std::vector<double> mean_;
-  std::vector<double> square_;
+  kiln::tensor<list> mean_;
+  kiln::tensor<list> square_;
   int steps_ = 0;
 };
 

@@ -73,30 +73,6 @@ image prepare(const image& source) {
 
 int first_held_out_column(const image& picture) { return picture.width - picture.width / patch_side / 4 * patch_side; }
 
-image pool_and_interpolate(const image& picture) {
-  // A pixel takes 3/4 of the 2 x 2 cell that it is in, along each axis, and 1/4 of the nearest other in its patch.
-  const auto neighbour = [](int i) {
-    const int other = i % 2 == 0 ? i - 1 : i + 1;
-    return other >= 0 && other / patch_side == i / patch_side ? other : i;
-  };
-  image result = picture;
-  for (int y = 0; y < picture.height; ++y) {
-    for (int x = 0; x < picture.width; ++x) {
-      for (int c = 0; c < 3; ++c) {
-        const auto cell = [&](int column, int row) {
-          const std::uint8_t* upper = picture.pixel(column / 2 * 2, row / 2 * 2);
-          const std::uint8_t* lower = picture.pixel(column / 2 * 2, row / 2 * 2 + 1);
-          return upper[c] + upper[3 + c] + lower[c] + lower[3 + c];
-        };
-        const int sum =
-            9 * cell(x, y) + 3 * cell(neighbour(x), y) + 3 * cell(x, neighbour(y)) + cell(neighbour(x), neighbour(y));
-        result.pixel(x, y)[c] = static_cast<std::uint8_t>((sum + 32) / 64);
-      }
-    }
-  }
-  return result;
-}
-
 double held_out_psnr(const image& picture, const image& copy) {
   const int first = first_held_out_column(picture);
   const int samples = 3 * (picture.width - first);

@@ -1,4 +1,4 @@
-// The picture that is learned, the baseline to beat, and the files that show the result.
+// The picture that is learned, and the files that show the result.
 #pragma once
 
 #include <filesystem>
@@ -17,9 +17,6 @@ image prepare(const image& source);
 
 /// Training sees only the columns before this one. The rest, about a quarter, is held out.
 int first_held_out_column(const image& picture);
-
-/// Each patch pooled by 2, and enlarged again by bilinear interpolation.
-image pool_and_interpolate(const image& picture);
 
 /// The peak signal-to-noise ratio of `copy` over the held-out columns, in decibels.
 double held_out_psnr(const image& picture, const image& copy);

@@ -15,8 +15,9 @@ struct settings {
 };
 
 struct outcome {
-  image before;  ///< The picture through the untrained model. Only rank 0 has it, and `after`.
+  image before;  ///< The picture through the untrained model. Only rank 0 has it, and the next two.
   image after;
+  image bilinear;  ///< The baseline: each patch pooled by 2, and enlarged again.
   std::vector<double> losses;
 };
 
