@@ -2,7 +2,7 @@
 
 set(KILN_BENCHMARK_LAYERS "." CACHE STRING "Only layers whose <suite>/<name> matches this regular expression get targets")
 
-set(KILN_BENCHMARK_LAYOUTS both CACHE STRING "The plain layouts that deconvolution is built for: both, channels_first or channels_last")
+set(KILN_BENCHMARK_LAYOUTS both CACHE STRING "The plain layouts that conv and deconv are built for: both, channels_first or channels_last")
 if(NOT KILN_BENCHMARK_LAYOUTS MATCHES "^(both|channels_first|channels_last)$")
   message(FATAL_ERROR "kiln: KILN_BENCHMARK_LAYOUTS must be both, channels_first or channels_last")
 endif()

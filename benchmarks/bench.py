@@ -118,6 +118,8 @@ def _measure(options: argparse.Namespace, chosen: Sequence[tuple[Layer, list[Pro
 
     if all(item.library in ("limit", "copy") for _, timings in results for item in timings):
         raise BenchError(f"nothing that is installed matches --only {','.join(settings.only)}")
+    for library in set(libraries) - {item.library for _, timings in results for item in timings}:
+        del facts[library]
     if peak:
         facts["peak_gflops"] = f"{peak * 1e-9:.0f}"
     return saved.with_peers(Run(facts, results), earlier) if earlier else Run(facts, results)

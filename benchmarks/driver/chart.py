@@ -16,6 +16,9 @@ _MARKS = {
     "onednn": '<path d="M-4-4h8v8h-8z" fill="#2f86d6"/>',
     "pytorch": '<path d="M0-5 5 4H-5z" fill="#a06cd5"/>',
     "onnxruntime": '<path d="M0-5 5 0 0 5-5 0z" fill="#1a9e77"/>',
+    "ncnn": '<path d="M0 5 5-4H-5z" fill="#d6a52f"/>',
+    "xnnpack": '<path d="M-4-4 4 4M-4 4 4-4" stroke="#d65c9a" stroke-width="2"/>',
+    "openvino": '<path d="M-5 0H5M0-5V5" stroke="#3bb0c9" stroke-width="2"/>',
     "kiln": '<circle r="5" fill="#e8590c"/>',
 }
 
@@ -77,7 +80,7 @@ def draw(title: str, rows: Sequence[Row], facts: dict[str, str]) -> str:
     ]
     drawn = [library for library in ("kiln", *PEERS) if any(library in found for _, found in layers)]
     for i, library in enumerate(drawn):
-        frame += [_mark(library, 18 + 100 * i, 60), _text(30 + 100 * i, 60, PEERS.get(library, library))]
+        frame += [_mark(library, 18 + 120 * i, 60), _text(30 + 120 * i, 60, PEERS.get(library, library))]
     for power in range(low, high + 1):
         x = place(2.0**power)
         name = "limit" if power == 0 else f"1/{2**-power}" if power < 0 else str(2**power)

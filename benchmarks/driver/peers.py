@@ -1,10 +1,12 @@
-"""Runs PyTorch and ONNX Runtime on one thread, and holds what operators' peers.py files share."""
+"""Runs the Python peers on one thread, and holds what operators' peers.py files share."""
 
 import ctypes
 import importlib
+import importlib.metadata
 import importlib.util
 import os
 import platform
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
@@ -12,7 +14,13 @@ from typing import Any
 from driver.model import Layer, Settings, Timing
 from driver.timing import best_times
 
-_MODULES = {"pytorch": ["torch"], "onnxruntime": ["onnxruntime", "onnx"]}
+_MODULES = {
+    "pytorch": ["torch"],
+    "onnxruntime": ["onnxruntime", "onnx"],
+    "ncnn": ["ncnn"],
+    "xnnpack": ["executorch", "numpy"],
+    "openvino": ["openvino"],
+}
 
 
 def keep_freed_memory() -> None:
@@ -26,13 +34,18 @@ def keep_freed_memory() -> None:
 
 def load(settings: Settings) -> dict[str, str]:
     """Sets up the peers that are both wanted and installed, and returns their versions."""
-    os.environ["OMP_NUM_THREADS"] = os.environ["MKL_NUM_THREADS"] = "1"
+    os.environ["OMP_NUM_THREADS"] = os.environ["MKL_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]  # Or importing OpenVINO may report to Intel.
     keep_freed_memory()
     versions = {}
     for library, modules in _MODULES.items():
         if settings.wants_library(library) and all(importlib.util.find_spec(module) for module in modules):
             module = importlib.import_module(modules[0])
-            versions[library] = str(module.__version__)
+            versions[library] = (
+                str(module.__version__)
+                if library != "xnnpack"
+                else f"of ExecuTorch {importlib.metadata.version(modules[0])}"
+            )
             if library == "pytorch":
                 module.set_num_threads(1)
                 module.set_grad_enabled(False)
@@ -40,7 +53,7 @@ def load(settings: Settings) -> dict[str, str]:
 
 
 def measure(operator: str, layer: Layer, libraries: Sequence[str], settings: Settings) -> list[Timing]:
-    """Times what the functions `pytorch` and `onnxruntime` of benchmarks/<operator>/peers.py yield."""
+    """Times what the functions of benchmarks/<operator>/peers.py that are named after the libraries yield."""
     if not libraries or not importlib.util.find_spec(f"{operator}.peers"):
         return []
     module = importlib.import_module(f"{operator}.peers")

@@ -9,7 +9,14 @@ from statistics import geometric_mean
 
 from driver.model import Layer, Results, Timing
 
-PEERS = {"onednn": "oneDNN", "pytorch": "PyTorch", "onnxruntime": "ONNX Runtime"}
+PEERS = {
+    "onednn": "oneDNN",
+    "pytorch": "PyTorch",
+    "onnxruntime": "ONNX Runtime",
+    "ncnn": "ncnn",
+    "xnnpack": "XNNPACK",
+    "openvino": "OpenVINO",
+}
 _CASES = {
     "kiln_blocked": "Blocked",
     "kiln_halo": "Halo",

@@ -4,6 +4,7 @@
 # For each row of the suites, fills in the calling folder's layer.hpp.in, and compiles its kiln.cpp against the result
 # as bench_<suite>_<name>. Only the listed columns reach C++, and only after they match their kind:
 #   number  12       sizes  4x4, which becomes 4, 4       word  max_pool
+# @operator@ is the suite's name, up to any underscore.
 #
 # With PASSES there is no kiln.cpp. Each <pass>.cpp is a program bench_<suite>_<name>.<pass>, so that a run builds only
 # what it times. So is each <study>.cpp, linked with the first pass. programs.json tells the driver all this.
@@ -55,6 +56,8 @@ function(_kiln_add_layer suite place header row columns common)
   endif()
 
   file(READ "${CMAKE_CURRENT_SOURCE_DIR}/layer.hpp.in" code)
+  string(REGEX MATCH "^[^_]*" operator "${suite}")
+  string(REPLACE "@operator@" "${operator}" code "${code}")
   foreach(entry name=word family=word ${columns})
     string(REPLACE "=" ";" entry "${entry}")
     list(GET entry 0 column)
@@ -84,8 +87,7 @@ function(_kiln_add_layer suite place header row columns common)
   endif()
   set(generated "${CMAKE_CURRENT_BINARY_DIR}/layers/${layer}")
   kiln_write_file("${generated}/layer.hpp" "${code}")
-    _kiln_add_programs(bench_${layer})
-
+  _kiln_add_programs(bench_${layer})
 
   # `scripts/bench --footprint` times this target's compile command.
   if(EXISTS "${CMAKE_CURRENT_SOURCE_DIR}/footprint.cpp")

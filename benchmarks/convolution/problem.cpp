@@ -1,11 +1,11 @@
-#include "deconv/problem.hpp"
+#include "convolution/problem.hpp"
 
 #include <algorithm>
 #include <cmath>
 #include <functional>
 #include <numeric>
 
-namespace bench::deconv {
+namespace bench::convolution {
 namespace {
 
 std::int64_t product(const std::vector<std::int64_t>& sizes) {
@@ -24,7 +24,8 @@ std::vector<std::int64_t> shape::output() const {
   std::vector<std::int64_t> result(input.size());
   for (std::size_t i = 0; i < input.size(); ++i) {
     const std::int64_t extent = (kernel.at(i) - 1) * dilation.at(i) + 1;
-    result[i] = (input[i] - 1) * stride.at(i) + extent - 2 * padding.at(i) + output_padding.at(i);
+    result[i] = transposed ? (input[i] - 1) * stride.at(i) + extent - 2 * padding.at(i) + output_padding.at(i)
+                           : (input[i] + 2 * padding.at(i) - extent) / stride.at(i) + 1;
   }
   return result;
 }
@@ -32,6 +33,14 @@ std::vector<std::int64_t> shape::output() const {
 std::int64_t shape::src_size() const { return batch * in_channels * product(input); }
 std::int64_t shape::weights_size() const { return in_channels * (out_channels / groups) * product(kernel); }
 std::int64_t shape::dst_size() const { return batch * out_channels * product(output()); }
+
+shape shape::as_one_row() const {
+  shape result = *this;
+  for (auto* sizes : {&result.input, &result.kernel, &result.stride, &result.dilation})
+    sizes->insert(sizes->begin(), 1);
+  for (auto* sizes : {&result.padding, &result.output_padding}) sizes->insert(sizes->begin(), 0);
+  return result;
+}
 
 problem make_problem(const std::string& pass, const shape& sizes) {
   problem result{pass, sizes};
@@ -45,7 +54,8 @@ void add_peers(session& target, const problem& given) {
   if constexpr (KILN_BENCH_ONEDNN) add_onednn(target, given);
 
   const shape& s = given.sizes;
-  const double flops = 2.0 * static_cast<double>(s.weights_size()) * static_cast<double>(s.batch * product(s.input));
+  const std::int64_t positions = s.batch * product(s.transposed ? s.input : s.output());
+  const double flops = 2.0 * static_cast<double>(s.weights_size()) * static_cast<double>(positions);
   const auto all = static_cast<std::size_t>(s.src_size() + s.weights_size() + s.dst_size());
   const std::size_t read = given.src.size() + given.weights.size() + given.diff_dst.size();
   target.add_limit(given.pass, {flops, read * sizeof(float), (all - read) * sizeof(float)});
@@ -54,7 +64,8 @@ void add_peers(session& target, const problem& given) {
 quantized_problem make_quantized_problem(const shape& sizes) {
   auto terms = static_cast<float>(sizes.in_channels) / static_cast<float>(sizes.groups);
   for (std::size_t i = 0; i < sizes.input.size(); ++i) {
-    terms *= static_cast<float>(std::min(sizes.input[i], (sizes.kernel[i] + sizes.stride[i] - 1) / sizes.stride[i]));
+    const std::int64_t step = sizes.transposed ? sizes.stride[i] : 1;
+    terms *= static_cast<float>(std::min(sizes.input[i], (sizes.kernel[i] + step - 1) / step));
   }
   // The weights have 7 bits. Without dot-product instructions oneDNN sums pairs in 16 bits, and 8 would saturate them.
   return {{.pass = "forward_int8",
@@ -71,7 +82,8 @@ values rescaled_weights(const quantized_problem& given) {
   const std::int64_t taps = product(s.kernel), in = s.in_channels / s.groups, out = s.out_channels / s.groups;
   values result = given.weights;
   for (std::int64_t pair = 0; pair < s.in_channels * out; ++pair) {
-    const float scale = given.weight_scales[pair / out / in * out + pair % out] * given.src_scale / given.dst_scale;
+    const std::int64_t channel = s.transposed ? pair / out / in * out + pair % out : pair / in;
+    const float scale = given.weight_scales[channel] * given.src_scale / given.dst_scale;
     for (std::int64_t tap = 0; tap < taps; ++tap) result[pair * taps + tap] *= scale;
   }
   return result;
@@ -82,4 +94,4 @@ values saturated(values exact) {
   return exact;
 }
 
-}  // namespace bench::deconv
+}  // namespace bench::convolution

@@ -1,8 +1,8 @@
 // A study of forward in `double`.
-#include "deconv/candidates.hpp"
+#include "convolution/candidates.hpp"
 
 void bench::add_study(session& target) {
   for_plain_layouts([&]<class Layout>(const char* layout) {
-    deconv::add_forward<layer<Layout, double>>(target, {"forward", "kiln_double", layout});
+    convolution::add_forward<layer<Layout, double>>(target, {"forward", "kiln_double", layout});
   });
 }

@@ -1,5 +1,5 @@
 // A study of forward with plain weights, as a training step calls it.
-#include "deconv/candidates.hpp"
+#include "convolution/candidates.hpp"
 
 void bench::add_study(session& target) {
   for_plain_layouts([&]<class Layout>(const char* layout) {
@@ -7,8 +7,8 @@ void bench::add_study(session& target) {
     const label name{"forward", "kiln_plain_weights", layout};
     if (!target.wants(name)) return;
 
-    const auto src = make_tensor<typename op::src>(deconv::forward_problem().src);
-    const auto weights = make_tensor<typename op::weights>(deconv::forward_problem().weights);
+    const auto src = make_tensor<typename op::src>(convolution::forward_problem().src);
+    const auto weights = make_tensor<typename op::weights>(convolution::forward_problem().weights);
     const auto dst = make_tensor<typename op::dst>();
     const auto scratch = make_scratch<op, kiln::pass::forward>();
     const auto run = [=] {

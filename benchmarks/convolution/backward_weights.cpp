@@ -1,8 +1,8 @@
 // The gradient of the weights.
-#include "deconv/candidates.hpp"
+#include "convolution/candidates.hpp"
 
 void bench::add_layer(session& target) {
-  const deconv::problem given = deconv::make_problem("backward_weights", layer_shape<deconv::shape>());
+  const convolution::problem given = convolution::make_problem("backward_weights", layer_shape<convolution::shape>());
   describe_kiln(target);
   for_plain_layouts([&]<class Layout>(const char* layout) {
     using op = layer<Layout>;
@@ -19,5 +19,5 @@ void bench::add_layer(session& target) {
     };
     target.add(name, {run, results_of(diff_weights)});
   });
-  deconv::add_peers(target, given);
+  convolution::add_peers(target, given);
 }

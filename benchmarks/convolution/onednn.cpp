@@ -1,13 +1,13 @@
-// oneDNN's deconvolution in each layout, without a bias. Forward has its weights reordered beforehand. The backward
-// passes reorder from or to plain weights in every call, as a training step must.
+// oneDNN's convolution and deconvolution in each layout, without a bias. Forward has its weights reordered beforehand.
+// The backward passes reorder from or to plain weights in every call, as a training step must.
 #include "support/onednn.hpp"
 
 #include <numeric>
 #include <utility>
 
-#include "deconv/problem.hpp"
+#include "convolution/problem.hpp"
 
-namespace bench::deconv {
+namespace bench::convolution {
 namespace {
 
 using onednn::dims;
@@ -28,26 +28,41 @@ geometry make_geometry(const shape& sizes) {
   return result;
 }
 
-// The data lie as (groups,) in, out, kernel..., and oneDNN numbers the axes (groups,) out, in, kernel...
+// oneDNN numbers the axes (groups,) out, in, kernel... A deconvolution's data lie as (groups,) in, out, kernel...
 dnnl::memory::desc plain_weights(const shape& sizes) {
-  dims stored{sizes.in_channels / sizes.groups, sizes.out_channels / sizes.groups};
+  dims stored{sizes.out_channels / sizes.groups, sizes.in_channels / sizes.groups};
+  if (sizes.transposed) std::swap(stored[0], stored[1]);
   if (sizes.groups > 1) stored.insert(stored.begin(), sizes.groups);
-  const std::size_t out_axis = stored.size() - 1;
+  const std::size_t second = stored.size() - 1;
   stored.insert(stored.end(), sizes.kernel.begin(), sizes.kernel.end());
   std::vector<int> order(stored.size());
   std::iota(order.begin(), order.end(), 0);
-  std::swap(order[out_axis - 1], order[out_axis]);
+  if (sizes.transposed) std::swap(order[second - 1], order[second]);
   return onednn::plain(stored).permute_axes(order);
 }
 
+struct convolution_primitives {
+  using forward = dnnl::convolution_forward;
+  using backward_data = dnnl::convolution_backward_data;
+  using backward_weights = dnnl::convolution_backward_weights;
+  static constexpr auto algorithm = dnnl::algorithm::convolution_auto;
+};
+
+struct deconvolution_primitives {
+  using forward = dnnl::deconvolution_forward;
+  using backward_data = dnnl::deconvolution_backward_data;
+  using backward_weights = dnnl::deconvolution_backward_weights;
+  static constexpr auto algorithm = dnnl::algorithm::deconvolution_direct;
+};
+
 /// One layer in one layout.
+template <class Primitives>
 class candidates {
  public:
   candidates(session& target, const problem& given, const onednn::layout& layout)
       : target_(target),
         given_(given),
         tag_(layout.tag),
-
         layout_(layout.name),
         sizes_(make_geometry(given.sizes)),
         plain_(plain_weights(given.sizes)),
@@ -95,7 +110,7 @@ class candidates {
 
   void add_backward_data() const {
     if (!wants("backward_data")) return;
-    const auto descriptor = describe_backward<dnnl::deconvolution_backward_data>();
+    const auto descriptor = describe_backward<typename Primitives::backward_data>();
     if (!onednn::is_usable(descriptor)) return;
     const dnnl::memory plain = onednn::make_memory(plain_, given_.weights, plain_);
     const dnnl::memory weights = in_layout(plain, descriptor.weights_desc());
@@ -110,7 +125,7 @@ class candidates {
 
   void add_backward_weights() const {
     if (!wants("backward_weights")) return;
-    const auto descriptor = describe_backward<dnnl::deconvolution_backward_weights>();
+    const auto descriptor = describe_backward<typename Primitives::backward_weights>();
     if (!onednn::is_usable(descriptor)) return;
     const dnnl::memory plain(plain_, onednn::engine());
     const dnnl::memory diff_weights = in_layout(plain, descriptor.diff_weights_desc());
@@ -143,16 +158,16 @@ class candidates {
                  .may_err = pass == "forward_int8"});
   }
 
-  [[nodiscard]] dnnl::deconvolution_forward::primitive_desc describe_forward(dnnl::prop_kind kind) const {
+  [[nodiscard]] typename Primitives::forward::primitive_desc describe_forward(dnnl::prop_kind kind) const {
     return describe_forward(kind, src_, weights_, dst_, onednn::attributes());
   }
 
-  [[nodiscard]] dnnl::deconvolution_forward::primitive_desc describe_forward(
+  [[nodiscard]] typename Primitives::forward::primitive_desc describe_forward(
       dnnl::prop_kind kind, const dnnl::memory::desc& src, const dnnl::memory::desc& weights,
       const dnnl::memory::desc& dst, const dnnl::primitive_attr& attributes) const {
     return {onednn::engine(),
             kind,
-            dnnl::algorithm::deconvolution_direct,
+            Primitives::algorithm,
             src,
             weights,
             dst,
@@ -167,7 +182,7 @@ class candidates {
   template <class Primitive>
   [[nodiscard]] typename Primitive::primitive_desc describe_backward() const {
     return {onednn::engine(),
-            dnnl::algorithm::deconvolution_direct,
+            Primitives::algorithm,
             src_,
             weights_,
             dst_,
@@ -207,21 +222,34 @@ class candidates {
   dnnl::memory::desc plain_, src_, weights_, dst_;
 };
 
+/// Calls `add(candidates)` for each layout. A layer of 1 axis is also posed as one row of 2, for which oneDNN
+/// has other kernels, and the better time counts.
+template <class Problem, class Add>
+void for_each_form(session& target, Problem given, Add add) {
+  for (const onednn::layout& layout : onednn::layouts(given.sizes.input.size() + 2)) {
+    if (given.sizes.transposed) {
+      add(candidates<deconvolution_primitives>(target, given, layout));
+    } else {
+      add(candidates<convolution_primitives>(target, given, layout));
+    }
+  }
+  if (given.sizes.input.size() > 1) return;
+  given.sizes = given.sizes.as_one_row();
+  for_each_form(target, std::move(given), add);
+}
+
 }  // namespace
 
 void add_onednn(session& target, const problem& given) {
-  for (const onednn::layout& layout : onednn::layouts(given.sizes.input.size() + 2)) {
-    const candidates in_layout(target, given, layout);
+  for_each_form(target, given, [](const auto& in_layout) {
     in_layout.add_forward();
     in_layout.add_backward_data();
     in_layout.add_backward_weights();
-  }
+  });
 }
 
 void add_onednn(session& target, const quantized_problem& given) {
-  for (const onednn::layout& layout : onednn::layouts(given.sizes.input.size() + 2)) {
-    candidates(target, given, layout).add_quantized(given);
-  }
+  for_each_form(target, given, [&](const auto& in_layout) { in_layout.add_quantized(given); });
 }
 
-}  // namespace bench::deconv
+}  // namespace bench::convolution

@@ -1,11 +1,11 @@
 // What the programs of a layer share. kiln runs as a user gets it: no variant, and scratch given.
 #pragma once
 
-#include "deconv/problem.hpp"
+#include "convolution/problem.hpp"
 #include "layer.hpp"
 #include "support/tensors.hpp"
 
-namespace bench::deconv {
+namespace bench::convolution {
 
 /// Made once for forward and its study.
 inline const problem& forward_problem() {
@@ -46,4 +46,4 @@ void add_forward(session& target, const label& name, tolerance allowed = {}) {
   target.add(name, entry);
 }
 
-}  // namespace bench::deconv
+}  // namespace bench::convolution

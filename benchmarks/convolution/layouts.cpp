@@ -1,7 +1,7 @@
 // A study of forward in layouts other than the two plain ones.
 #include <string_view>
 
-#include "deconv/candidates.hpp"
+#include "convolution/candidates.hpp"
 
 namespace {
 
@@ -30,9 +30,9 @@ struct slice {
 }  // namespace
 
 void bench::add_study(session& target) {
-  using mixed = kiln::deconv<layer_src<kiln::channels_first>, layer_config<>, float, kiln::channels_last>;
-  deconv::add_forward<layer<kiln::blocked<lanes>>>(target, {"forward", "kiln_blocked", "own"});
-  deconv::add_forward<layer<halo>>(target, {"forward", "kiln_halo", "own"});
-  deconv::add_forward<layer<slice>>(target, {"forward", "kiln_slice", "own"});
-  deconv::add_forward<mixed>(target, {"forward", "kiln_first_to_last", "own"});
+  using mixed = layer<kiln::channels_first, float, float, kiln::channels_last>;
+  convolution::add_forward<layer<kiln::blocked<lanes>>>(target, {"forward", "kiln_blocked", "own"});
+  convolution::add_forward<layer<halo>>(target, {"forward", "kiln_halo", "own"});
+  convolution::add_forward<layer<slice>>(target, {"forward", "kiln_slice", "own"});
+  convolution::add_forward<mixed>(target, {"forward", "kiln_first_to_last", "own"});
 }

@@ -1,4 +1,4 @@
-// A deconvolution layer and its data, as run-time values.
+// A convolution or a deconvolution, and its data, as run-time values.
 #pragma once
 
 #include <cstdint>
@@ -7,9 +7,10 @@
 
 #include "support/session.hpp"
 
-namespace bench::deconv {
+namespace bench::convolution {
 
 struct shape {
+  bool transposed;  ///< Whether it is a deconvolution.
   std::int64_t batch, in_channels, out_channels, groups;
   std::vector<std::int64_t> input, kernel, stride, padding, output_padding, dilation;
 
@@ -17,6 +18,9 @@ struct shape {
   [[nodiscard]] std::int64_t src_size() const;
   [[nodiscard]] std::int64_t weights_size() const;
   [[nodiscard]] std::int64_t dst_size() const;
+
+  /// The same layer of 1 axis, as one of 2 with a single row.
+  [[nodiscard]] shape as_one_row() const;
 };
 
 /// The two tensors that a pass reads. The third is empty.
@@ -24,7 +28,7 @@ struct problem {
   std::string pass;
   shape sizes;
   values src = {};
-  values weights = {};  ///< C_in, C_out / groups, kernel...
+  values weights = {};  ///< As in PyTorch.
   values diff_dst = {};
 };
 
@@ -55,4 +59,4 @@ inline constexpr tolerance one_step{.relative = 0, .absolute = 1};
 void add_onednn(session& target, const problem& given);
 void add_onednn(session& target, const quantized_problem& given);
 
-}  // namespace bench::deconv
+}  // namespace bench::convolution

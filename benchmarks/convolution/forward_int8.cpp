@@ -1,15 +1,15 @@
 // 8-bit forward with per-channel scales, beside the direct algorithm in `float`, which gives the expected result.
 #include <cstdint>
 
-#include "deconv/candidates.hpp"
+#include "convolution/candidates.hpp"
 
-namespace bench::deconv {
+namespace bench::convolution {
 namespace {
 
 template <class Layout>
 void add_float(session& target, const label& name, const quantized_problem& given) {
   if (!target.wants(name)) return;
-  using op = kiln::deconv<layer_src<Layout>, layer_config<kiln::algorithm::direct>>;
+  using op = layer<Layout, float, float, Layout, kiln::algorithm::direct>;
   candidate entry = packed_forward<op>(given.src, rescaled_weights(given));
   entry.results = [exact = entry.results] { return std::vector<values>{saturated(exact().front())}; };
   entry.allowed = one_step;
@@ -19,7 +19,7 @@ void add_float(session& target, const label& name, const quantized_problem& give
 template <class Layout>
 void add_int8(session& target, const label& name, const quantized_problem& given) {
   if (!target.wants(name)) return;
-  using op = kiln::deconv<layer_src<Layout, std::uint8_t>, layer_config<>, std::int8_t>;
+  using op = layer<Layout, std::uint8_t, std::int8_t>;
   const forward_data<op> d(given.src, given.weights);
   const kiln::affine from{.scale = given.src_scale, .zero_point = 0}, to{.scale = given.dst_scale, .zero_point = 0};
   candidate entry = d.with([d, from, to, scales = given.weight_scales] {
@@ -34,14 +34,14 @@ void add_int8(session& target, const label& name, const quantized_problem& given
 }
 
 }  // namespace
-}  // namespace bench::deconv
+}  // namespace bench::convolution
 
 void bench::add_layer(session& target) {
-  const deconv::quantized_problem given = deconv::make_quantized_problem(layer_shape<deconv::shape>());
+  const convolution::quantized_problem given = convolution::make_quantized_problem(layer_shape<convolution::shape>());
   describe_kiln(target);
   for_plain_layouts([&]<class Layout>(const char* layout) {
-    deconv::add_float<Layout>(target, {given.pass, "kiln_float", layout}, given);
-    deconv::add_int8<Layout>(target, {given.pass, "kiln", layout}, given);
+    convolution::add_float<Layout>(target, {given.pass, "kiln_float", layout}, given);
+    convolution::add_int8<Layout>(target, {given.pass, "kiln", layout}, given);
   });
-  if constexpr (KILN_BENCH_ONEDNN) deconv::add_onednn(target, given);
+  if constexpr (KILN_BENCH_ONEDNN) convolution::add_onednn(target, given);
 }

@@ -1,9 +1,0 @@
-// A study of forward in the 16-bit types. The tolerances cover the rounding of the inputs as well as of the output.
-#include "deconv/candidates.hpp"
-
-void bench::add_study(session& target) {
-  for_plain_layouts([&]<class Layout>(const char* layout) {
-    deconv::add_forward<layer<Layout, kiln::float16>>(target, {"forward", "kiln_float16", layout}, {2e-3F});
-    deconv::add_forward<layer<Layout, kiln::bfloat16>>(target, {"forward", "kiln_bfloat16", layout}, {1.6e-2F});
-  });
-}
