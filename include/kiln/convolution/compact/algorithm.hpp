@@ -33,7 +33,7 @@ class compact_pass {
 
   template <weight_map Map>
   static constexpr void pack(const std::int8_t* weights, std::int32_t* packed) {
-    compact_packer<Layer, Map>::pack(weights, packed, [](index_t /*channel*/, std::int32_t sum) { return sum; });
+    compact_packer<Layer, Map>::pack(weights, packed, [](index_t /*channel*/, auto fill) { return fill(); });
   }
 
   /// The input's zero point goes into the bias. Padding is then staged as that value, and cancels it.
@@ -41,8 +41,9 @@ class compact_pass {
   static constexpr void prepare(const std::int8_t* weights, const integer_parameters& given, std::int32_t* to) {
     integer_output::write_table(given, to + integer_constants::words);
     const std::int32_t zero_point = plan.multiplied_value(given.constants.src_zero_point);
-    compact_packer<Layer, Map>::pack(weights, to + panels_at, [&](index_t channel, std::int32_t sum) {
-      return wrapping_add(given.bias(channel), -zero_point * sum);
+    compact_packer<Layer, Map>::pack(weights, to + panels_at, [&](index_t channel, auto fill) {
+      const auto own = integer_output::rescaling_of(given, channel);
+      return own.muted ? own.bias : static_cast<std::int32_t>(own.bias - std::int64_t{zero_point} * fill());
     });
   }
 

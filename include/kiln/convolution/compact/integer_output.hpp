@@ -21,27 +21,48 @@ class compact_integer_output {
   static constexpr bool by_quads =
       plan.machine.vectors && width == 4 && compact::has_adjacent_channels(Layer::dst_strides);
 
+  static constexpr std::int64_t largest_sum = std::int64_t{255} * 128 * plan.most_taps() * plan.in_channels;
+
   struct no_rescaler {};
 
  public:
   static constexpr index_t table_words = plan.groups * panels * sets * 3 * width;
 
+  struct rescaling {
+    std::int32_t bias;
+    multiplier scale;
+    bool muted;  ///< Whether its weights count as zero.
+  };
+
+  /// Training leaves some channels with a tiny scale and a huge bias, which no quick form holds. If no sum can change
+  /// such an output, the channel is replaced by one that gives it from its bias alone.
+  static constexpr rescaling rescaling_of(const integer_parameters& given, index_t number) {
+    const rescaling own{given.bias(number), given.scale(number), false};
+    const std::int64_t low = own.bias - largest_sum, high = own.bias + largest_sum;
+    if (own.scale.shift > -20 && own.scale.mantissa != 0) return own;
+    if (low < INT32_MIN || high > INT32_MAX) return own;
+    const auto output = [&](std::int64_t sum) {
+      const auto [least, most] = given.constants.range;
+      return clamped(scaled(static_cast<std::int32_t>(sum), own.scale, given.constants.mode), least, most);
+    };
+    return output(low) == output(high) ? rescaling{4 * output(low), multiplier_of(0.25), true} : own;
+  }
+
   static constexpr void write_table(const integer_parameters& given, std::int32_t* to) {
     const integer_constants& c = given.constants;
-    constexpr std::int64_t largest_product = 255 * 128;
-    constexpr std::int64_t largest_sum = largest_product * plan.most_taps() * plan.in_channels;
     const bool whole_range = c.range.high - c.range.low == 255;
     for (index_t set = 0; set < plan.groups * panels * sets; ++set, to += 3 * width) {
       const index_t first = set / sets / panels * plan.out_channels +
                             start_of_piece<plan.columns, plan.out_channels>(set / sets % panels) + set % sets * width;
       bool quick = c.mode == rounding::twice;
       for (int j = 0; j < width; ++j) {
-        const multiplier m = given.scale(first + j);
+        const rescaling own = rescaling_of(given, first + j);
+        const multiplier m = own.scale;
         to[j] = m.mantissa, to[width + j] = m.shift;
         if constexpr (by_quads) {
           quick = quick && Bytes::quad_rescaler::serves(m);
         } else {
-          const std::int64_t bias = given.bias(first + j);
+          const std::int64_t bias = own.bias;
           quick = quick && whole_range && Bytes::rescaler::serves(m, largest_sum + (bias < 0 ? -bias : bias));
         }
       }

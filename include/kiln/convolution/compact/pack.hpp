@@ -80,7 +80,8 @@ class compact_packer {
   }
 
  public:
-  /// A column starts with the word `start(channel, sum of its weights)`.
+  /// A column starts with the word `start(channel, fill)`. `fill()` fills in its weights, which are otherwise zero, and
+  /// gives their sum.
   template <class F>
   KILN_DETAIL_NOINLINE static constexpr void pack(const std::int8_t* weights, std::int32_t* to, F start) {
     constexpr index_t panels = plan.panels();
@@ -96,7 +97,7 @@ class compact_packer {
             const index_t channel = start_of_piece<columns, plan.out_channels>(panel) + j;
             const index_t origin = Map.within.origin + group * Map.group;
             to[j] = start(group * plan.out_channels + channel,
-                          pack_column(weights, origin, channel, phase, at[j], to + columns));
+                          [&] { return pack_column(weights, origin, channel, phase, at[j], to + columns); });
           }
         }
       }

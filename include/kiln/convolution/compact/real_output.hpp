@@ -24,7 +24,7 @@ class compact_real_output {
         : output_(output) {}
 
     [[nodiscard]] KILN_DETAIL_INLINE std::int32_t start(std::int32_t word) const {
-      return word * output_.start_factor_;
+      return static_cast<std::int32_t>(std::int64_t{word} * output_.start_factor_);
     }
     [[nodiscard]] KILN_DETAIL_INLINE byte_unit::quad start_quad(const std::int32_t* words) const {
       const std::int32_t starts[]{start(words[0]), start(words[1]), start(words[2]), start(words[3])};

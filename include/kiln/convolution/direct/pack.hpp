@@ -8,6 +8,7 @@
 #include <kiln/simd/shuffle.hpp>
 #include <kiln/tensor/copy_plane.hpp>
 #include <type_traits>
+#include <utility>
 
 namespace kiln::detail::inline KILN_DETAIL_TARGET {
 
@@ -32,15 +33,18 @@ class packer {
   static constexpr index_t part_channels = round_up(ceil_div(plan.in_channels, ceil_div(least_tasks, panel_count)), 16);
   static constexpr index_t parts = ceil_div(plan.in_channels, part_channels);
 
-  /// Packs one panel, which starts at `to`.
+  /// Packs one panel, which starts at `to`. The compiler takes it as one part, since each costs it many steps. (A const
+  /// variable would make is_constant_evaluated() true at run time too.)
   template <class W>
   static constexpr void pack_panel(const W* weights, T* to, index_t panel) {
-    for (index_t part = 0; part < parts; ++part) pack_part(weights, to, panel, part);
+    index_t count = std::is_constant_evaluated() ? 1 : parts;
+    for (index_t part = 0; part < count; ++part) pack_part(weights, to, panel, part);
   }
 
   template <class W>
   KILN_DETAIL_NOINLINE static constexpr void pack_part(const W* weights, T* to, index_t panel, index_t part) {
-    const interval channels{part * part_channels, min((part + 1) * part_channels, plan.in_channels)};
+    index_t size = std::is_constant_evaluated() ? plan.in_channels : part_channels;
+    const interval channels{part * size, min((part + 1) * size, plan.in_channels)};
     for (index_t i = 0; tap_rows > plan.in_channels && part == 0 && i < taps * width; ++i)
       to[row_at(i / width, plan.in_channels) * width + i % width] = T{};
     if constexpr (transposes) {
@@ -160,36 +164,39 @@ class packer {
   template <class W>
   KILN_DETAIL_INLINE static constexpr void gather_part(const W* weights, T* packed, index_t panel, interval channels) {
     // A few input channels at a time, so that their weights stay in cache while the taps are picked from them.
-    constexpr index_t at_once = 16;
+    index_t at_once = std::is_constant_evaluated() ? plan.in_channels : 16;
     for (index_t first = channels.begin; first < channels.end; first += at_once) {
       const index_t count = min(at_once, channels.end - first);
       index_t tap = 0;
       for_each_tap([&](const std::array<index_t, 3>& kernel) KILN_DETAIL_LAMBDA_INLINE {
         index_t offsets[width];
         for (index_t i = 0; i < width; ++i) offsets[i] = locate(panel, i, kernel);
-        for (index_t c = 0; c < count; ++c) {
-          T* const to = packed + row_at(tap, first + c) * width;
-          for (index_t i = 0; i < width; ++i)
-            to[i] = offsets[i] == absent ? T{} : lane_of(weights + offsets[i], first + c);
-        }
+        constexpr std::make_integer_sequence<int, depth_of(Layer::problem.multiply)> parts_of_lane;
+        for (index_t c = first; c < first + count; ++c)
+          gather_row(weights, offsets, c, packed + row_at(tap, c) * width, parts_of_lane);
         ++tap;
       });
     }
   }
 
-  /// The weights that meet lane `c` of the input channels. Those of the first channel are at `first`.
-  template <class W>
-  KILN_DETAIL_INLINE static constexpr T lane_of(const W* first, index_t c) {
-    constexpr int depth = depth_of(Layer::problem.multiply);
+  /// Packs one row of a panel: the weights that meet lane `c` of the input channels. Compilers count the statements of
+  /// a constant expression, so a lane takes only one.
+  template <class W, int... Part>
+  KILN_DETAIL_INLINE static constexpr void gather_row(const W* weights, const index_t* offsets, index_t c, T* to,
+                                                      std::integer_sequence<int, Part...> /*of a lane*/) {
+    constexpr int depth = sizeof...(Part);
+    constexpr index_t channels = Layer::problem.shape.in_channels;
+    const index_t inputs[]{Map.input(c * depth + Part)...};
     if constexpr (depth == 1) {
-      return static_cast<T>(first[Map.input(c)]);
+      for (index_t i = 0; i < width; ++i)
+        to[i] = offsets[i] == absent ? T{} : static_cast<T>(weights[offsets[i] + inputs[0]]);
     } else {
-      std::uint32_t word = 0;
-      for (int i = 0; i < depth && c * depth + i < Layer::problem.shape.in_channels; ++i) {
-        const auto bits = static_cast<std::uint32_t>(int{first[Map.input(c * depth + i)]});
-        word |= (bits & ((1U << 32 / depth) - 1)) << 32 / depth * i;
-      }
-      return static_cast<T>(word);
+      constexpr int bits = 32 / depth;
+      for (index_t i = 0; i < width; ++i)
+        to[i] = ((offsets[i] == absent || c * depth + Part >= channels
+                      ? 0
+                      : (weights[offsets[i] + inputs[Part]] & ((1 << bits) - 1)) << bits * Part) |
+                 ...);
     }
   }
 
@@ -199,9 +206,8 @@ class packer {
       for (index_t i = 0; i < width; ++i) {
         const index_t offset = locate(panel, i, kernel);
         std::uint32_t total = 0;
-        for (index_t c = 0; offset != absent && c < Layer::problem.shape.in_channels; ++c) {
-          total += static_cast<std::uint32_t>(int{weights[offset + Map.input(c)]});
-        }
+        for (index_t c = 0; offset != absent && c < Layer::problem.shape.in_channels; ++c)
+          total += weights[offset + c / Map.input_block * weights_at.sample + c % Map.input_block];
         *to++ = static_cast<T>(total);
       }
     });
