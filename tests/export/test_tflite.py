@@ -37,6 +37,15 @@ def strided_slice(m, x):
     return m.move("STRIDED_SLICE", x, bounds, [1, 3, 3], "StridedSlice", shrinkAxisMask=2, endMask=4)
 
 
+def near_a_tie(m, x):
+    """Its sums lie so close to a rounding step that a multiplier from a `float` product of scales would show."""
+    fine, scale = np.float32([1.37e-5, 1.0])
+    step = float(np.float32(m.affine(x)[0][0])) * float(fine)
+    weights = m.constant(np.zeros((32, 192)), np.int8, affine=([fine], [0]))
+    bias = m.constant(np.arange(-16, 16) + int(100.5 / step), affine=([step], [0]))
+    m.op("FULLY_CONNECTED", [x, weights, bias], [1, 32], "FullyConnected", affine=([scale], [0]))
+
+
 # Each adds to a model whose input is 1 x 6 x 8 x 4.
 BOTH = {
     "conv": lambda m, x: m.conv(x, 5, (3, 2), (2, 3), fused=RELU6),
@@ -45,7 +54,7 @@ BOTH = {
     "deconv": lambda m, x: m.deconv(x, [1, 12, 24, 3], (3, 2), (2, 3)),
     "deconv_odd": lambda m, x: m.deconv(x, [1, 11, 22, 3], (4, 5), (2, 3)),
     "deconv_valid": lambda m, x: m.deconv(x, [1, 14, 23, 3], (3, 2), (2, 3), VALID),
-    "dense": lambda m, x: m.dense(m.dense(x, 9, fused=RELU), 5, per_channel=True),
+    "dense": lambda m, x: m.dense(m.dense(x, 40, fused=RELU), 5, per_channel=True),
     "max_pool": lambda m, x: m.pool("MAX", x, (3, 2), (2, 3), fused=RELU),
     "avg_pool": lambda m, x: m.pool("AVERAGE", x, (3, 4), (2, 1), SAME),
     "add": lambda m, x: m.op("ADD", [x, m.conv(x, 4, (1, 1))], m.shape(x), "Add", fusedActivationFunction=RELU),
@@ -215,13 +224,15 @@ class Networks(LiteCase):
     def test_int8_has_micros_bits(self):
         layers = "conv", "dilated", "depthwise", "deconv", "deconv_odd", "deconv_valid", "max_pool", "avg_pool"
         others = [add for name, add in BOTH.items() if name not in layers]
-        self.assert_equal_to_micro(model_of(np.int8, *share([BOTH[name] for name in layers], 2), *others), 0)
+        self.assert_equal_to_micro(
+            model_of(np.int8, *share([BOTH[name] for name in layers], 2), *others, near_a_tie), 0
+        )
 
     def test_float(self):
         self.assert_equal_to_micro(model_of(np.float32, *share([*BOTH.values(), *FLOAT.values()], 4)), 1e-5)
 
     def test_layers_load_and_prepare(self):
-        m = model_of(np.int8, lambda m, x: m.dense(x, 3))
+        m = model_of(np.int8, lambda m, x: m.dense(m.dense(x, 40), 3))
         for options in (["--weights", "inline"], [], ["--network"]) if ALL else ([],):
             self.export(m.bytes(), "--check", *options)
             result = self.run_check(self.compile(self.out / "model_check.cpp"))

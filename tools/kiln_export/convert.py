@@ -204,17 +204,12 @@ class Converter:
                 weights, bias = self._fold_batch_norm(layer, weights, bias)
             layer.parameters["weights"] = Parameter.rounded(layer.src.element, weights)
         if self.graph.integer_only and layer.quantization:
-            layer.quantization = self._integer_only(layer.nodes[1], layer.quantization)
+            given = self.constants.quantized.get(layer.nodes[1].optional_input(2))
+            sums = given.integers if isinstance(given, Quantized) else None
+            layer.quantization = replace(layer.quantization, integer_only=True, sums=sums)
         elif bias is not None:
             layer.parameters["bias"] = Parameter.rounded(layer.src.element.compute, bias)
         return layer
-
-    def _integer_only(self, node: Node, given: Quantization) -> Quantization:
-        bias = self.constants.quantized.get(node.optional_input(2))
-        if node.kind in DENSE and given.weight_scales.size == 1:  # TFLite rounds this product to float.
-            src = replace(given.src, scale=float(np.float32(given.src.scale) * given.weight_scales[0]))
-            given = replace(given, src=src, weight_scales=np.ones(1, np.float32))
-        return replace(given, integer_only=True, sums=bias.integers if isinstance(bias, Quantized) else None)
 
     def _dequantizer(self, node: Node) -> Node | None:
         before = self.graph.producers.get(node.input(0))

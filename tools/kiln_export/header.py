@@ -52,6 +52,21 @@ _PREPARING_LOAD = """  kiln::tensor<op::prepared> prepared;
     return s.ok() ? kiln::file_status{{op::prepare({given}, prepared)}} : s;
   }}"""
 
+# What every compiler prepares within its default limits on constant evaluation, counted in weights.
+_MOST_ALWAYS_CONSTEVAL = 8192
+_WEIGHTS_PER_CHANNEL = 64  # A channel's multiplier costs about as much.
+
+_PREPARED_BY_TARGET = """\
+#if defined(__SSE2__) || defined(__aarch64__)  // Memory is plentiful, and the compiler is spared the work.
+  {storage}kiln::static_tensor<typename {op}::prepared> {member} = [] {{
+    kiln::static_tensor<typename {op}::prepared> result;
+    kiln::check({op}::prepare({given}, result));
+    return result;
+  }}();
+#else
+{constant}
+#endif"""
+
 
 @dataclass(frozen=True)
 class Style:
@@ -133,14 +148,21 @@ def _prepared(name: str, layer: Layer, quantization: str, style: Style) -> list[
     given = braces([".weights = weights", *([] if sums is None else [".bias = bias"]), quantization], indent=8)
     lines = [""] if sums is None else ["", sums_array("bias", sums)]
     if style.inline:
-        lines += [array("weights", weights), "  template <class Op = op>"]
-        lines.append(f"  static constexpr auto prepared = Op::prepare({given});")
+        lines += [array("weights", weights), "", "  template <class Op = op>", "  static const auto& prepared() {"]
+        definition = prepared_inline("value", "Op", given, layer, storage="static const ")
+        lines += [textwrap.indent(definition, "  ", lambda line: line[0] != "#"), "    return value;", "  }"]
     else:
         lines += [_PREPARING_LOAD.format(name=name, weights=_tensor("weights", weights), given=given)]
-    call = (
-        f"Op::forward({{.src = x, .weights = prepared{'<Op>' * style.inline}, .dst = y, .scratch = scratch}}, executor)"
-    )
+    call = f"Op::forward({{.src = x, .weights = prepared{'<Op>()' * style.inline}, .dst = y, .scratch = scratch}}, executor)"
     return [*lines, _FORWARD.format(call=call, **_qualifiers(style.inline))]
+
+
+def prepared_inline(member: str, op: str, given: str, layer: Layer, storage: str = "") -> str:
+    """Defines an integer-only layer's constants, from `prepare`'s arguments. A microcontroller has them in flash."""
+    constant = f"  static constexpr auto {member} = {op}::prepare({given});"
+    if layer.parameters["weights"].values.size + _WEIGHTS_PER_CHANNEL * layer.dst.channels <= _MOST_ALWAYS_CONSTEVAL:
+        return constant
+    return _PREPARED_BY_TARGET.format(member=member, op=op, given=given, storage=storage, constant=constant)
 
 
 def _qualifiers(static: bool) -> dict[str, str]:

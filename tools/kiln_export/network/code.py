@@ -3,8 +3,8 @@
 from collections.abc import Callable
 
 from ..graph import Node
-from ..header import LAYOUTS, TYPES, Style, array, npy, sums_array
-from ..layer import Element, Parameter, Quantization
+from ..header import LAYOUTS, TYPES, Style, array, braces, npy, prepared_inline, sums_array
+from ..layer import Element, Layer, Parameter, Quantization
 from ..names import identifiers, in_comment
 from .arena import Arena
 from .arithmetic import affine_code
@@ -13,7 +13,6 @@ from .places import dense_strides, order_of, same_strides, strides_of
 
 # Above this many weights, packing a layer at compile time would pass the compilers' default limits.
 _MOST_CONSTEVAL_WEIGHTS = 4096
-_MOST_CONSTEVAL_PREPARED = 2**17
 _LINE = 120
 
 
@@ -158,27 +157,22 @@ class Code:
         last = f", .dst = {affine_code(q.dst)}" if q.dst else ""
         return f"{{.src = {affine_code(q.src)}, .weight_scales = {scales}{last}}}"
 
-    def prepared(self, name: str, weights: Parameter, q: Quantization) -> str:
-        """All the constants of the integer-only operator `name`. Inline ones stay in read-only memory if they can."""
-        op, member, given = f"layers::{name}", f"{name}_prepared", f".quantization = {self.quantization(name, q)}"
+    def prepared(self, name: str, layer: Layer, q: Quantization) -> str:
+        """All the constants of the integer-only operator `name`."""
+        op, member, weights = f"layers::{name}", f"{name}_prepared", layer.parameters["weights"]
+        given = [f".quantization = {self.quantization(name, q)}"]
         if q.sums is not None:
             self.weight_bytes += q.sums.nbytes
             self.members.append(sums_array(f"{name}_bias", q.sums))
-            given = f".bias = {name}_bias, {given}"
+            given.insert(0, f".bias = {name}_bias")
         plain = self.array(f"{name}.plain", weights) if self.style.inline else "plain"
-        prepare = f"{op}::prepare({{.weights = {plain}, {given}}}"
-        if self.style.inline and weights.values.size <= _MOST_CONSTEVAL_PREPARED:
-            self.member(wrapped(f"static constexpr auto {member} = {prepare});", " " * 6))
+        arguments = braces([f".weights = {plain}", *given], indent=8)
+        if self.style.inline:
+            self.members.append(prepared_inline(member, op, arguments, layer))
             return member
         self.member(f"kiln::static_tensor<{op}::prepared> {member};")
-        if self.style.inline:
-            self.packs.append(wrapped(f"{prepare}, {member})", " " * 8))
-        else:
-            file, then = (
-                self._file(f"{name}.weights", weights),
-                f"[&](const auto& plain) {{ return {prepare}, {member}); }}",
-            )
-            self.loads.append(wrapped(f"load_weights<{op}>({file}, {then})", " " * 8))
+        use = f"[&](const auto& plain) {{ return {op}::prepare({arguments}, {member}); }}"
+        self.loads.append(f"load_weights<{op}>({self._file(f'{name}.weights', weights)}, {use})")
         return member
 
     def _file(self, name: str, parameter: Parameter) -> str:

@@ -37,7 +37,7 @@ class Convolution(Step):
         name = code.name(self)
         op = code.operator(name, layer.operator, code.spec(src), config, TYPES[dst.element], code.layout(dst))
         if layer.quantization and layer.quantization.integer_only:
-            weights = code.prepared(name, layer.parameters["weights"], layer.quantization)
+            weights = code.prepared(name, layer, layer.quantization)
             return code.forward(
                 op, "forward_packed", {"src": code.view(src), "weights": weights, "dst": code.view(dst)}
             )
