@@ -153,7 +153,8 @@ def _prepared(name: str, layer: Layer, quantization: str, style: Style) -> list[
         lines += [textwrap.indent(definition, "  ", lambda line: line[0] != "#"), "    return value;", "  }"]
     else:
         lines += [_PREPARING_LOAD.format(name=name, weights=_tensor("weights", weights), given=given)]
-    call = f"Op::forward({{.src = x, .weights = prepared{'<Op>()' * style.inline}, .dst = y, .scratch = scratch}}, executor)"
+    prepared = "prepared<Op>()" if style.inline else "prepared"
+    call = f"Op::forward({{.src = x, .weights = {prepared}, .dst = y, .scratch = scratch}}, executor)"
     return [*lines, _FORWARD.format(call=call, **_qualifiers(style.inline))]
 
 
