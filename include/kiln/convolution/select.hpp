@@ -22,6 +22,9 @@ struct algorithm_list {};
 using algorithms =
     algorithm_list<compact_algorithm, im2col_algorithm, winograd_algorithm, direct_algorithm, direct_weights_algorithm>;
 
+/// What a rival must undercut. Penalties for too few tasks do not count, and those for too much memory do.
+constexpr double price_of(const auto& entry) { return entry.score < over_budget ? entry.cost : entry.score; }
+
 template <class A>
 constexpr bool undercuts(const request& r, double score, double yardstick) {
   return score < A::margin(r) * yardstick;
@@ -55,6 +58,7 @@ template <class A, request R, int Rank = 0, request Ranked = R>
 struct selection {
   using algorithm = A;
   static constexpr int rank = Rank;
+  static constexpr double score = ranking_of<A, Ranked>.entries[Rank].score;
   static constexpr auto plan = plan_of<A, R, ranking_of<A, Ranked>.entries[Rank].choice>;
   static constexpr scratch_need need = plan.scratch(R.purpose);
   using kernel = typename A::template kernel<plan, R.purpose>;
@@ -64,7 +68,7 @@ struct selection {
 template <request R, class... A>
 constexpr double yardstick_of() {
   double cost = 1e300;
-  ((cost = candidates_of<A, R>.count > 0 ? candidates_of<A, R>.entries[0].cost : cost), ...);
+  ((cost = candidates_of<A, R>.count > 0 ? price_of(candidates_of<A, R>.entries[0]) : cost), ...);
   return cost;
 }
 
@@ -108,15 +112,20 @@ constexpr auto find_variant(algorithm_list<A, Rest...> /*list*/) {
   }
 }
 
-/// Both kinds of forward. A `Variant` out of range counts as 0.
+/// Both kinds of forward. A `Variant` that is out of range, or takes too much memory, counts as 0.
 template <conv_problem Problem, int Variant>
 struct forward_choice {
   static constexpr request for_packed{Problem};
   static constexpr int variants = count_variants<for_packed>(algorithms{});
-  static constexpr int variant = interval{0, variants}.holds(Variant) ? Variant : 0;
+  template <int Number>
+  using numbered =
+      typename decltype(find_variant<for_packed, Number>(algorithm_list<best_algorithm<for_packed>>{}))::type;
+  static constexpr int variant = [] {
+    if constexpr (Variant > 0 && Variant < variants) return numbered<Variant>::score < over_budget ? Variant : 0;
+    return 0;
+  }();
 
-  using packed =
-      typename decltype(find_variant<for_packed, variant>(algorithm_list<best_algorithm<for_packed>>{}))::type;
+  using packed = numbered<variant>;
   static constexpr index_t packed_bytes =
       packed::plan.packed_size() * index_t{sizeof(typename packed::kernel::packed_element)};
 

@@ -43,6 +43,12 @@ struct scratch_need {
   }
 };
 
+/// What serves two steps in turn, on any number of threads. See scratch_space::reused_for().
+constexpr scratch_need either(const scratch_need& a, const scratch_need& b) {
+  const index_t per_thread = round_up(max(a.per_thread, b.per_thread), cache_line);
+  return {max(a.start_of(1), b.start_of(1)) - per_thread, per_thread};
+}
+
 template <pass Pass>
 using pass_tag = std::integral_constant<pass, Pass>;
 
@@ -114,6 +120,11 @@ class scratch_space {
     return {};
   }
 
+  /// The same acquired memory, laid out for one of the needs that either() joined.
+  [[nodiscard]] KILN_DETAIL_INLINE scratch_space reused_for(scratch_need need) const {
+    return {need, threads_, start_};
+  }
+
   [[nodiscard]] KILN_DETAIL_INLINE int threads() const { return threads_; }
 
   template <class T>
@@ -127,6 +138,9 @@ class scratch_space {
   }
 
  private:
+  KILN_DETAIL_INLINE scratch_space(scratch_need need, int threads, std::byte* start)
+      : need_(need), threads_(threads), start_(start) {}
+
   [[nodiscard]] KILN_DETAIL_INLINE index_t needed() const { return static_cast<index_t>(need_.bytes(threads_)); }
 
   std::span<std::byte> lent_;

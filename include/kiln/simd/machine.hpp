@@ -27,7 +27,7 @@ struct machine {
   int registers = 16;
   bool fused = false;                   ///< Whether a multiply and an add are one instruction.
   product integers = product::singles;  ///< Its fastest exact product of 8-bit values.
-  index_t level2_bytes = 512 * 1024;    ///< A core's second cache: the smaller size among current processors.
+  index_t level2_bytes = 512 * 1024;    ///< A core's second cache, the smaller of current sizes. 0 without one.
   /// Whether a prefetch can stop at the second cache. Where it cannot, as on AMD's processors before AVX-512, it takes
   /// the buffers that loads need, and costs more than it saves.
   bool prefetches_to_level2 = false;
@@ -40,6 +40,8 @@ struct machine {
   double narrow_vector_cost = 1;    ///< Of a multiply-add on less than the whole width.
 
   [[nodiscard]] constexpr bool has_vectors() const { return vector_bytes > 0; }
+  /// How much stays near the core. Without a cache, all memory is equally near.
+  [[nodiscard]] constexpr index_t near_bytes() const { return level2_bytes > 0 ? level2_bytes : index_t{1} << 28; }
   [[nodiscard]] constexpr int lanes(int element_bytes) const {
     return has_vectors() ? vector_bytes / element_bytes : 1;
   }
@@ -73,7 +75,7 @@ inline constexpr machine machines[] = {
     {.name = "avx2", .vector_bytes = 32, .fused = true, .integers = product::pairs, .streamed_vector_cost = 0.8},
     {.name = "sse2", .vector_bytes = 16, .integers = product::pairs},
     {.name = "neon", .vector_bytes = 16, .registers = 32, .fused = true, .hoisted_loads = 7},
-    {.name = "scalar", .integers = product::bytes},
+    {.name = "scalar", .integers = product::bytes, .level2_bytes = 0},
 };
 
 inline namespace KILN_DETAIL_TARGET {

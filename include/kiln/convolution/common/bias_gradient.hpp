@@ -1,8 +1,8 @@
 // The gradient of the bias: the sum of diff_dst over all but its channel.
 #pragma once
 
-#include <kiln/convolution/common/pixel_blocks.hpp>
 #include <kiln/convolution/common/cost.hpp>
+#include <kiln/convolution/common/pixel_blocks.hpp>
 #include <kiln/exec/executor.hpp>
 #include <kiln/exec/scratch.hpp>
 #include <kiln/simd/math.hpp>
@@ -12,18 +12,21 @@
 namespace kiln::detail::inline KILN_DETAIL_TARGET {
 
 /// A task stages blocks of a slice of the channels as rows, sums each row in `T`, and adds the rows up in double.
-template <class Spec, class T>
+template <class Spec, class T, index_t Budget>
 class bias_gradient {
   static constexpr strides tensor = placement_of<Spec>.strides;
   static constexpr index_t channels = Spec::dims[1];
-  static constexpr index_t slice = min(channels, 64);
+  // Half of the budget goes to the partitions' totals, and the rest to a thread's rows, of at least 48 elements each.
+  static constexpr index_t most_partitions =
+      min(ceil_div(least_tasks, ceil_div(channels, 64)), max(Budget / 2 / 8 / channels, 1));
+  static constexpr index_t room =
+      (Budget - most_partitions * channels * 8 - 3 * index_t{cache_line}) / index_t{sizeof(T)};
+  static constexpr index_t slice = min(min(channels, 64), max(room / 48, 1));
   static constexpr index_t slices = ceil_div(channels, slice);
-  static constexpr index_t most_partitions = ceil_div(least_tasks, slices);
-
   static constexpr pixel_blocks blocks = [] {
     point extent = placement_of<Spec>.extent;
     if (extent.n == dynamic) extent.n = typical_batch;
-    return cut_pixels(extent, slice > 16 ? 256 : 1024);
+    return cut_pixels(extent, min(slice > 16 ? 256 : 1024, max((room / slice - 16) / 32, 1) * 32));
   }();
   static constexpr point block = blocks.block;
   static constexpr strides rows{.sample = block.x[0] * block.x[1] * block.x[2],

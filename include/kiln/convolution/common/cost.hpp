@@ -3,7 +3,7 @@
 // The unit of cost is the time of one vector multiply-add at full throughput. A model needs only to rank plans.
 #pragma once
 
-#include <kiln/convolution/problem/algorithm.hpp>
+#include <kiln/convolution/problem/budget.hpp>
 #include <kiln/convolution/problem/phases.hpp>
 #include <numeric>
 

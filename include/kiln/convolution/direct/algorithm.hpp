@@ -19,6 +19,7 @@
 
 #include <kiln/convolution/direct/run.hpp>
 #include <kiln/convolution/direct/search.hpp>
+#include <kiln/convolution/direct/tasks.hpp>
 
 namespace kiln::detail::inline KILN_DETAIL_TARGET {
 
@@ -33,7 +34,7 @@ struct direct_algorithm {
   }
 
   static constexpr direct_plan plan(const request& r, const machine& target, const register_tile& chosen) {
-    return task_planner(r.problem, target, chosen).plan();
+    return task_planner(r, target, chosen).plan();
   }
 
   template <direct_plan Plan, conv_job Job>

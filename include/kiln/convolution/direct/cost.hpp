@@ -2,7 +2,7 @@
 #pragma once
 
 #include <kiln/convolution/common/cost.hpp>
-#include <kiln/convolution/direct/tiling.hpp>
+#include <kiln/convolution/direct/plan.hpp>
 
 namespace kiln::detail {
 
@@ -11,6 +11,27 @@ using ranked_tiles = ranking<register_tile, 2 + 8 + 1 + 4>;
 struct costed_tile {
   register_tile tile;
   double score = 1e300;  ///< Its cost, and a penalty if it does not split into enough tasks.
+};
+
+/// Keeps the best tile that a search offers. Weighing a tile's memory is slow, so a first search does without, and only
+/// if its winner is too large does a `strict` one follow.
+struct tile_contest {
+  request asked;
+  memory_limits limits;
+  bool strict = false;
+  costed_tile best{};
+
+  [[nodiscard]] constexpr double judge(const register_tile& t, double score) const {
+    const direct_plan p = smallest_plan(asked, t, limits);
+    return limits.judge(score, p.scratch(asked.purpose), p.packed_bytes(p.packed_size()));
+  }
+
+  /// Says whether the tile was small enough, as far as is known.
+  constexpr bool offer(const register_tile& t, double score) {
+    if (strict && score < best.score) score = judge(t, score);
+    if (score < best.score) best = {t, score};
+    return score < over_budget;
+  }
 };
 
 inline constexpr int most_mr = 14;

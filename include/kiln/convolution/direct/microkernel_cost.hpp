@@ -20,36 +20,38 @@ class microkernel_search {
     dst_staging_ = staging_cost(problem.dst, dst, family, lanes);
   }
 
-  [[nodiscard]] constexpr costed_tile best() const {
-    costed_tile result;
+  constexpr void search(tile_contest& contest) const {
     register_tile t = family_;
     const index_t step = t.pixel_lanes() ? t.fold() : 1;
     const index_t useful = ceil_div(t.out_channels * t.fold(), t.pixel_lanes() ? 1 : t.lanes);
     for (t.nr = step; t.nr <= min(useful, t.pixel_lanes() ? 16 : t.use == lane_use::depthwise ? 4 : 12); t.nr += step) {
       t.stages_dst = !can_write(problem_, t);
       const bool readable = can_read(problem_, t, target_);
+      const bool gathers = !readable && contest.strict && can_gather(problem_, t);
       const double panels = real(t.groups * t.channel_blocks() * t.panels());
       int tried = 0;
       // Small boxes never beat the larger ones that also cover the positions well.
       for (index_t count = most_mr; count >= 1 && tried < 8; --count) {
         const box& b = boxes_[count];
         if (b.samples == 0 || !fits(t, count)) continue;
-        ++tried;
+
         t.samples = b.samples;
         t.points = b.points;
+        bool admitted = false;
         for (const bool staged : {false, true}) {
-          if (!staged && !readable) continue;
+          if (!staged && !readable && !gathers) continue;
           t.stages_src = staged;
-          t.cost = cost(t, count, b.work, panels);
-          const double score = t.cost > large_pass_cost ? t.cost * split_penalty(t, count, b.work) : t.cost;
-          if (score < result.score) result = {t, score};
+          t.cost = cost(t, count, b.work, panels) * (gathers && !staged ? gathering_factor : 1);
+          admitted |= contest.offer(t, t.cost > large_pass_cost ? t.cost * split_penalty(t, count, b.work) : t.cost);
         }
+        tried += admitted ? 1 : 0;
       }
     }
-    return result;
   }
 
  private:
+  static constexpr double gathering_factor = 2;  ///< A guess, which need only make a stage that fits the better choice.
+
   struct box {
     index_t samples = 0;  ///< 0 if no box has this many points.
     std::array<index_t, 3> points{};
@@ -113,8 +115,8 @@ class microkernel_search {
     double step = larger(larger(sums, loads), t.in_channels > 1 ? 8 : 1) + 0.1 * loads + 0.3;
     step += (loads - nr) * widening_cost(problem_, t);
     const double phase_bytes = real(t.panel_size()) * problem_.element_bytes() / real(t.phases());
-    if (phase_bytes > real(target_.level2_bytes) / 2 && work.tiles > 1)
-      step *= 1 + phase_bytes / real(target_.level2_bytes) / 16;
+    if (phase_bytes > real(target_.near_bytes()) / 2 && work.tiles > 1)
+      step *= 1 + phase_bytes / real(target_.near_bytes()) / 16;
 
     step *= streaming_factor(t, target_) * width_factor(t, problem_.element_bytes(), target_);
 
@@ -131,7 +133,7 @@ class microkernel_search {
         sums * (per_sum + (problem_.quantized() ? 6 : 0) + 4 * work.cropped()) + 4 * larger(sums - 16, 0);
     const double per_tile = real(t.phases()) * (stores + 100);
     const double panel_bytes = real(t.panel_size()) * problem_.element_bytes();
-    const double weights = panel_bytes / (panel_bytes * panels > 16 * real(target_.level2_bytes) ? 8 : 32);
+    const double weights = panel_bytes / (panel_bytes * panels > 16 * real(target_.near_bytes()) ? 8 : 32);
 
     const double summing = work.taps * per_tap + (work.taps - work.inside) * per_edge + work.tiles * per_tile;
     return panels * larger(summing + weights / 4, weights + summing / 8) + (t.stages_src ? src_staging_ + 100 : 0) +
@@ -140,7 +142,7 @@ class microkernel_search {
 
   /// Tasks that share a panel each read it again, so a small map needs narrow panels to split well.
   [[nodiscard]] constexpr double split_penalty(const register_tile& t, index_t count, const coverage& work) const {
-    const index_t panels = can_split_panels(problem_, t, target_.level2_bytes) ? t.panels() : 1;
+    const index_t panels = can_split_panels(problem_, t, target_.near_bytes()) ? t.panels() : 1;
     const double slices = real(t.groups * t.channel_blocks() * panels) * (t.pixel_lanes() ? 1 : real(t.phases()));
     const double tasks = slices * larger(work.tiles * real(count * t.point_span(2)) / 32, 1);
     if (slices * work.tiles < real(least_tasks)) return 1.6;

@@ -3,7 +3,7 @@
 
 #include <array>
 #include <cstdint>
-#include <kiln/convolution/direct/plan.hpp>
+#include <kiln/convolution/direct/cost.hpp>
 #include <kiln/simd/memory.hpp>
 #include <kiln/simd/shuffle.hpp>
 #include <kiln/tensor/copy_plane.hpp>
@@ -255,7 +255,7 @@ class packer {
     const std::array<index_t, 3> k{kernel[0] + folded / axes[2].fold / axes[1].fold,
                                    kernel[1] + folded / axes[2].fold % axes[1].fold, kernel[2] + folded % axes[2].fold};
     if (folded >= fold || channel >= plan.out_channels) return absent;
-    if (k[0] >= axes[0].kernel || k[1] >= axes[1].kernel || k[2] >= axes[2].kernel) return absent;
+
     if (plan.use == lane_use::depthwise) return channel * Map.group + offset_of(weights_at, {0, 0, k});
     return group * Map.group + offset_of(weights_at, {0, channel, k});
   }

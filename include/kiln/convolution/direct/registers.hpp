@@ -1,7 +1,7 @@
 // The types and constants of one layer's register tile, shared by the code that sums it and the code that stores it.
 #pragma once
 
-#include <kiln/convolution/direct/plan.hpp>
+#include <kiln/convolution/direct/cost.hpp>
 #include <kiln/simd/memory.hpp>
 #include <kiln/simd/vec.hpp>
 
@@ -54,7 +54,7 @@ struct tile_traits {
 
   /// Whether every task of a call covers all of an axis.
   template <int Axis>
-  static constexpr bool spans = plan.block[Axis] >= plan.axes[Axis].positions && Layer::problem.stream.axis != Axis;
+  static constexpr bool spans = plan.block[Axis] >= plan.axes[Axis].positions&& Layer::problem.stream.axis != Axis;
 
   /// What the kernel reads and writes: a tensor or its stage.
   static constexpr strides source = plan.src_stage().layout;

@@ -18,12 +18,11 @@ class row_kernel_search {
     src_.n = dst_.n = problem.shape.planned_batch();
   }
 
-  [[nodiscard]] constexpr costed_tile best() const {
-    const costed_tile reloading = best_that(false);
+  constexpr void search(tile_contest& contest) const {
+    search(contest, false);
     const phased_axis& last = family_.axes[2];
-    if (family_.pixel_lanes() || last.halo < 2 * last.input_stride - 1 || last.halo > most_taps) return reloading;
-    const costed_tile holding = best_that(true);
-    return holding.score < reloading.score ? holding : reloading;
+    if (!family_.pixel_lanes() && last.halo >= 2 * last.input_stride - 1 && last.halo <= most_taps)
+      search(contest, true);
   }
 
  private:
@@ -31,15 +30,14 @@ class row_kernel_search {
   static constexpr index_t most_steps = 64;
   static constexpr index_t most_border_tiles = 3;
 
-  [[nodiscard]] constexpr costed_tile best_that(bool holds_taps) const {
-    costed_tile result;
+  constexpr void search(tile_contest& contest, bool holds_taps) const {
     register_tile t = family_;
     t.holds_taps = holds_taps;
     const phased_axis& last = t.axes[2];
     const index_t group_bytes = t.taps() * t.fold() * t.in_channels * t.out_channels * problem_.element_bytes();
     if (last.fold > 1 || last.kernel > most_taps || t.longest_sum() > longest_plain_sum ||
-        (group_bytes > target_.level2_bytes / 8 && t.use != lane_use::depthwise)) {
-      return result;
+        (group_bytes > target_.near_bytes() / 8 && t.use != lane_use::depthwise)) {
+      return;
     }
     const coverage outer = cover(t.axes[0], 1) * cover(t.axes[1], 1);
     const int lanes = target_.lanes(problem_.element_bytes());
@@ -65,12 +63,11 @@ class row_kernel_search {
                    (staged ? src_staging : 0) + (t.stages_dst ? dst_staging : 0);
           const double tasks = panels * outer.tiles * real(ceil_div(row_points, t.points[2]));
           const double score = t.cost > large_pass_cost && tasks < real(least_tasks) ? t.cost * 1.6 : t.cost;
-          if (score < result.score) result = {t, score};
+          contest.offer(t, score);
           if (!t.pixel_lanes()) break;
         }
       }
     }
-    return result;
   }
 
   /// The weights that a tile holds if it holds_taps.

@@ -39,22 +39,33 @@ constexpr double packing_cost(const conv_problem& p, const register_tile& t) {
   return real(p.shape.weights()) * (transposed ? 1 : 5);
 }
 
+template <class Search>
+constexpr costed_tile best_tile(const Search& family, tile_contest contest) {
+  family.search(contest);
+  if (contest.best.tile.cost == 0 || contest.judge(contest.best.tile, 0) == 0) return contest.best;
+  contest = {contest.asked, contest.limits, true};
+  family.search(contest);
+  return contest.best;
+}
+
 /// The best tile of each family that can serve a layer. These are an operator's variants.
 constexpr ranked_tiles rank_tiles(const request& r, const machine& target) {
   const conv_problem& p = r.problem;
   const bool packs = r.purpose == conv_job::plain && !p.quantized() && target.has_vectors();
+  const tile_contest contest{r, direct_limits(r, target)};
   ranked_tiles result;
   for (const lane_use use : {lane_use::outputs, lane_use::depthwise, lane_use::pixels}) {
     for (unsigned folds = 0; folds < 8; ++folds) {
       const register_tile family = make_family(p, target, use, folds);
       if (family.lanes == 0) continue;
-      for (const costed_tile& found :
-           {microkernel_search(p, target, family).best(), row_kernel_search(p, target, family).best()}) {
+      for (const costed_tile& found : {best_tile(microkernel_search(p, target, family), contest),
+                                       best_tile(row_kernel_search(p, target, family), contest)}) {
         const double packing = packs ? packing_cost(p, found.tile) : 0;
         if (found.tile.cost > 0) result.offer({found.tile, found.tile.cost + packing, found.score + packing});
       }
     }
   }
+  while (result.count > 1 && result.entries[result.count - 1].score >= over_budget) --result.count;
   return result;
 }
 

@@ -132,6 +132,13 @@ constexpr bool can_read(const conv_problem& p, const register_tile& t, const mac
   return p.src.channel == 1 || t.in_channels == 1 || t.lanes == 1;
 }
 
+/// Whether it can do so at all, slowly, when a stage would be too large: it broadcasts each input by itself, from any
+/// distance and from 16 bits too.
+constexpr bool can_gather(const conv_problem& p, const register_tile& t) {
+  return t.use == lane_use::outputs && !p.quantized() && bytes_of(p.src_kind) <= p.element_bytes() &&
+         (t.groups == 1 || t.in_channels % p.src.block == 0);
+}
+
 /// Whether the kernel can write the output as it lies.
 constexpr bool can_write(const conv_problem& p, const register_tile& t) {
   if (p.converts_dst()) return false;

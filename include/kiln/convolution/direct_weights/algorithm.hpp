@@ -23,7 +23,7 @@ struct direct_weights_algorithm {
 
   static constexpr ranking<gradient_plan, 1> candidates(const request& r, const machine& target) {
     if (r.purpose != conv_job::gradient || r.problem.allowed == algorithm::winograd) return {};
-    const gradient_plan best = gradient_planner(adjoint_of(r.problem), target).best();
+    const gradient_plan best = gradient_planner(r, target).best();
     const double cost = best.cost_per_sample * real(r.problem.shape.planned_batch());
     return {{{{best, cost, cost}}}, 1};
   }

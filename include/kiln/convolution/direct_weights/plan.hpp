@@ -108,9 +108,12 @@ struct gradient_plan {
 /// Tries tiles and then slices against a cost model, in cost.
 class gradient_planner {
  public:
-  constexpr gradient_planner(const conv_problem& adjoint, const machine& target)
-      : problem_(adjoint), target_(target), extent_(adjoint.shape.dst_extent()) {
-    extent_.n = adjoint.shape.planned_batch();
+  constexpr gradient_planner(const request& r, const machine& target)
+      : problem_(adjoint_of(r.problem)),
+        target_(target),
+        limits_(limits_of(r, target)),
+        extent_(problem_.shape.dst_extent()) {
+    extent_.n = problem_.shape.planned_batch();
   }
 
   [[nodiscard]] constexpr gradient_plan best() const {
@@ -129,7 +132,6 @@ class gradient_planner {
   /// Each row has a pointer of its own, and x86 has few registers for those.
   static constexpr index_t most_mr = 10;
   static constexpr index_t most_pixels = 512;
-  static constexpr index_t shared_bytes = index_t{8} * 1024 * 1024;
 
   /// Of src and diff_dst together.
   [[nodiscard]] constexpr index_t elements() const {
@@ -141,7 +143,7 @@ class gradient_planner {
   /// The processor follows a depthwise kernel unaided.
   constexpr void choose_prefetching(gradient_plan& p) const {
     p.prefetches = target_.prefetches_to_level2 && !p.depthwise() &&
-                   elements() > 2 * target_.level2_bytes / problem_.element_bytes();
+                   elements() > 2 * target_.near_bytes() / problem_.element_bytes();
     const index_t pixels = pixel_blocks::pixels(p.blocks.block);
     const index_t fetched = pixels * p.slice_groups * p.slice_channels + saturating_volume(p.diff_stage().box());
     p.prefetch_interval =
@@ -213,7 +215,8 @@ class gradient_planner {
       p.slice_groups = groups;
       p.slice_channels = channels;
       p.slice_outputs = outputs;
-      const gradient_plan costed = with_blocks(p, tasks);
+      gradient_plan costed = with_blocks(p, tasks, index_max);
+      if (costed.cost_per_sample >= over_budget && costed.partitions > 1) costed = with_blocks(p, tasks, 1);
       if (costed.cost_per_sample < result.cost_per_sample) result = costed;
     };
     for (index_t groups = p.groups; groups > 1; groups = ceil_div(groups, 2)) offer(groups, p.channels, p.outputs);
@@ -227,13 +230,20 @@ class gradient_planner {
   }
 
   /// Chooses the partitions and blocks for a slice, and costs the whole.
-  [[nodiscard]] constexpr gradient_plan with_blocks(gradient_plan p, index_t tasks) const {
+  [[nodiscard]] constexpr gradient_plan with_blocks(gradient_plan p, index_t tasks, index_t most_partitions) const {
     const index_t bytes = problem_.element_bytes();
     const index_t pixels = pixel_blocks::pixels(extent_);
-    const index_t cache = target_.level2_bytes / bytes;
+    const index_t cache = target_.near_bytes() / bytes;
     const index_t sums = p.slice_sums();
     p.stages_src = !reads_src_in_place(p);
-    p.partitions = min(min(ceil_div(tasks, p.slices()), max(shared_bytes / bytes / sums / p.slices(), 1)), pixels);
+    // A thread's stages get what its sums leave of the budget, and the partitions what the thread leaves.
+    const index_t fixed = sums + p.spare_rows() * p.slice_outputs * p.taps() + 2 * p.overhang() + 6 * p.line;
+    const index_t own =
+        min(fixed + cache * 3 / 8, limits_.thread / bytes * (limits_.total > limits_.thread ? 2 : 1) / 2);
+    most_partitions = min(most_partitions, max((limits_.total / bytes - own) / sums / p.slices(), 1));
+    p.partitions = min(min(ceil_div(tasks, p.slices()), most_partitions), pixels);
+    const index_t shared = p.partitions > 1 ? p.partitions * p.slices() * sums : 0;
+    const index_t room = min(cache * 3 / 8, min(limits_.thread / bytes, limits_.total / bytes - shared) - fixed);
 
     // With few tiles to a block, staging is much of the work, and is faster if the block stays in the first cache.
     const bool light = p.slice_tiles() <= 16 && p.slice_groups * p.slice_channels >= 16 &&
@@ -243,14 +253,14 @@ class gradient_planner {
     for (;; most /= 2) {
       p.blocks = cut_pixels(extent_, most);
       staged = saturating_volume(p.blocks.block) * p.slice_groups * p.slice_channels + p.diff_stage().laid_out().size;
-      if (most == 1 || staged <= cache * 3 / 8) break;
+      if (most == 1 || staged <= room) break;
     }
     const index_t blocks = p.blocks.count(extent_.n);
     const work w = slice_work(p);
     const point diff = p.diff_stage().box();
     const double staging = copy_cost(problem_.src, diff.c, diff);
     const double in_place = 0.4 * staging + clipping_cost(p, w);
-    p.stages_diff = !can_read_diff(p) || in_place > staging;
+    p.stages_diff = !can_read_diff(p) || (in_place > staging && limits_.admit(p.scratch()));
     p.clips = !p.stages_diff && overhangs(p);
     const double per_block =
         copy_cost(problem_.dst, p.slice_groups * p.slice_channels, p.blocks.block) * (p.stages_src ? 1 : 0.4) +
@@ -262,7 +272,7 @@ class gradient_planner {
     if (const index_t got = p.slices() * p.partitions; got < tasks) cost *= 2 - 0.5 * real(got) / real(tasks);
     if (sums > cache * 3 / 8) cost *= 1 + real(sums) / real(cache);
     if (staged > cache / 2) cost *= 1 + real(staged) / real(cache);
-    p.cost_per_sample = cost / real(extent_.n);
+    p.cost_per_sample = limits_.judge(cost / real(extent_.n), p.scratch());
     return p;
   }
 
@@ -336,6 +346,7 @@ class gradient_planner {
 
   conv_problem problem_;
   machine target_;
+  memory_limits limits_;
   point extent_;
 };
 

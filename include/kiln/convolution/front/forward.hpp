@@ -63,7 +63,7 @@ class forward_front {
                Config.residual != residual::none, Config.activation},
       .stream = Stream,
       .allowed = quantized || Geometry.fault != conv_fault::none ? kiln::algorithm::direct : Config.algorithm,
-      .scratch_budget = max(Config.scratch_budget, 0),
+      .scratch_budget = Config.scratch_budget > 0 ? max(Config.scratch_budget - Stream.scratch, 1) : 0,
   });
   static constexpr conv_problem problem = problem_between<Src, dst>;
   using choice = forward_choice<problem, max(Config.variant, 0)>;

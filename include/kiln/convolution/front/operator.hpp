@@ -132,10 +132,10 @@ class convolution : public layer_front<Src, Config, DstElement, DstLayout> {
         given.src = a.diff_dst.data();
         given.diff_dst = a.src.data();
       }
-      weights_pass::kernel::run(given, scratch, executor);
+      weights_pass::kernel::run(given, scratch.reused_for(weights_pass::kernel_need), executor);
       if (a.diff_bias.given()) {
-        weights_pass::bias_kernel::run(a.diff_dst.data(), a.src.batch(), a.diff_bias.data(), a.accumulate, scratch,
-                                       executor);
+        weights_pass::bias_kernel::run(a.diff_dst.data(), a.src.batch(), a.diff_bias.data(), a.accumulate,
+                                       scratch.reused_for(weights_pass::bias_kernel::need), executor);
       }
     }
     return {};
@@ -154,13 +154,14 @@ class convolution : public layer_front<Src, Config, DstElement, DstLayout> {
   /// A convolution has the weights' gradient of the deconvolution that is its adjoint.
   struct weights_pass {
     static constexpr conv_problem adjoint = adjoint_of(front::template problem_between<src, diff_dst>);
-    using best =
-        best_for<request{transposed ? adjoint_of(adjoint) : adjoint, conv_job::gradient, front::choice::packed_bytes}>;
+    static constexpr request asked{transposed ? adjoint_of(adjoint) : adjoint, conv_job::gradient,
+                                   front::choice::packed_bytes};
+    using best = best_for<asked>;
     using kernel = typename best::kernel;
     using arguments = typename kernel::arguments;
-    using bias_kernel = bias_gradient<diff_dst, compute>;
-    static constexpr scratch_need need = front::template budgeted<scratch_need{
-        max(best::need.shared, bias_kernel::need.shared), max(best::need.per_thread, bias_kernel::need.per_thread)}>();
+    using bias_kernel = bias_gradient<diff_dst, compute, limits_of(asked, this_machine).thread>;
+    static constexpr scratch_need need = front::template budgeted<either(best::need, bias_kernel::need)>();
+    static constexpr scratch_need kernel_need = best::need;
   };
 
   template <pass Pass>

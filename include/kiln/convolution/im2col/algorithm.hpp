@@ -28,6 +28,7 @@ struct im2col_algorithm {
     if (r.purpose == conv_job::packed || r.problem.allowed != algorithm::automatic || !im2col::suits(r.problem, target))
       return {};
     const im2col::plan best = im2col::planner(r, target).best();
+    if (!limits_of(r, target).admit(best.scratch(r.purpose))) return {};
     return {{{{best, best.cost, best.cost}}}, 1};
   }
 

@@ -28,7 +28,7 @@ constexpr matrices matrices_of(const conv_problem& p) {
           64 / p.element_bytes()};
 }
 
-/// The limits keep the scratch of a pass within a few MiB, and its sums short enough to be accurate.
+/// The limits keep the sums short enough to be accurate.
 constexpr bool suits(const conv_problem& p, const machine& target) {
   const conv_geometry g = from_map(p);
   const int element_bytes = p.element_bytes();
@@ -38,7 +38,7 @@ constexpr bool suits(const conv_problem& p, const machine& target) {
   outputs.c = 1;
   const matrices m = matrices_of(p);
   return m.pixels <= most_pixels && m.channels <= 4096 && m.columns <= 32'768 && saturating_volume(outputs) <= 4096 &&
-         m.columns % target.lanes(element_bytes) == 0 && round_up(m.pixels, 16) * m.columns * element_bytes <= 4 << 20;
+         m.columns % target.lanes(element_bytes) == 0;
 }
 
 /// The windows are moved for this many of their channels at a time.
@@ -92,7 +92,7 @@ class planner {
     plan p{.lanes = target_.lanes(bytes_)};
     choose_tile(p, m_.pixels, m_.pixels, m_.columns / p.lanes, true);
     p.ranges = min(ceil_div(m_.columns * bytes_, 4096), m_.columns / p.width());
-    const index_t room = (index_t{6} << 20) / (m_.pixels * m_.column_pitch() * bytes_);
+    const index_t room = max(limits_of(request_, target_).total * 3 / 4 / (m_.pixels * m_.column_pitch() * bytes_), 1);
     p.partitions = min(min(ceil_div(tasks(), p.ranges), room), m_.channels / 32);
     p.ranges = min(max(p.ranges, ceil_div(tasks(), p.partitions)), m_.columns / p.width());
     p.cost = 1.15 * p.cost * real(m_.pixels * m_.channels) + moving_cost() * (1.5 + 0.1 * real(p.partitions));

@@ -1,10 +1,10 @@
 // A deconvolution by a product and col2im, with plain weights, on arguments that are known to be good.
 #pragma once
 
-#include <kiln/convolution/common/gemm.hpp>
-#include <kiln/convolution/im2col/layer.hpp>
 #include <kiln/convolution/common/epilogue.hpp>
+#include <kiln/convolution/common/gemm.hpp>
 #include <kiln/convolution/common/pixel_blocks.hpp>
+#include <kiln/convolution/im2col/layer.hpp>
 #include <kiln/exec/executor.hpp>
 
 namespace kiln::detail::inline KILN_DETAIL_TARGET::im2col {
@@ -23,7 +23,6 @@ class scatter : layer<Layer> {
   static constexpr stage outputs_stage = p.outputs_stage();
 
  public:
-
   template <class Executor>
   KILN_DETAIL_INLINE static void pack_and_run(const typename Layer::arguments& a, const T* weights,
                                               const scratch_space& scratch, Executor& executor) {
@@ -44,7 +43,7 @@ class scatter : layer<Layer> {
   static constexpr index_t width = p.width();
 
   /// The rows of weights that are read side by side. Meanwhile the next ones are fetched, each in one run.
-  static constexpr index_t depth = m.channels * m.columns * index_t{sizeof(T)} > 4 * this_machine.level2_bytes ? 8 : 32;
+  static constexpr index_t depth = m.channels * m.columns * index_t{sizeof(T)} > 4 * this_machine.near_bytes() ? 8 : 32;
   static constexpr index_t tiles = ceil_div(m.pixels, p.mr);
   static constexpr gemm_shape shape{p.mr, p.nr, 1, m.pixels, m.columns, pitch, ceil_div(width, tiles)};
 
@@ -74,11 +73,13 @@ class scatter : layer<Layer> {
 
     zero_run(sums, size);
     // Sums start from an addend that comes before the activation. One that comes after it has a stage of its own.
-    constexpr post_ops rest{true, Layer::post.add == residual::after_activation ? Layer::post.add : residual::none, false, Layer::post.activation};
+    constexpr post_ops rest{true, Layer::post.add == residual::after_activation ? Layer::post.add : residual::none,
+                            false, Layer::post.activation};
     T* const addend = rest.add == residual::none ? sums : sums + outputs_stage.size;
     if constexpr (rest.add != residual::none) zero_run(addend, size);
     if constexpr (Layer::post.add != residual::none)
-      load_box<base::window_tensor, layout, channel_block>(displaced(a.dst, a.addend_offset()), first, addend, {}, extent);
+      load_box<base::window_tensor, layout, channel_block>(displaced(a.dst, a.addend_offset()), first, addend, {},
+                                                           extent);
     base::for_each_cell([&](index_t pixel, index_t tap, const point& cell, bool exists) KILN_DETAIL_LAMBDA_INLINE {
       if (!exists) return;
       T* const to = sums + offset_of(layout, cell);

@@ -4,8 +4,8 @@
 // over *positions*: position p of a phase is output p * output_stride + phase.output, and its tap j reads input p *
 // input_stride + phase.input - j * step. Nothing is scattered, and no zeros are inserted.
 //
-// A *folded* axis computes all its phases at once, as though they were output channels. They then share their inputs,
-// at the price of zero weights where the stride does not divide the kernel.
+// A *folded* axis computes all its phases at once, as though they were output channels. This is the sub-pixel
+// form of a convolution: the phases share their inputs, and fill the lanes when channels are few.
 #pragma once
 
 #include <kiln/convolution/problem/geometry.hpp>
@@ -73,9 +73,10 @@ struct phased_axis : conv_axis {
   }
 };
 
-/// A zero weight would carry a NaN to outputs that no tap feeds, so an axis folds only if every phase has a tap.
+/// Where the stride does not divide the kernel, a folded phase would have zero weights. They would carry a NaN or an
+/// infinity to outputs that it does not feed.
 constexpr bool suits_subpixel(const conv_axis& a) {
-  return a.output_stride > 1 && a.dilation == 1 && a.kernel >= a.output_stride;
+  return a.output_stride > 1 && a.dilation == 1 && a.kernel % a.output_stride == 0;
 }
 
 constexpr phased_axis split_phases(const conv_axis& a, bool folded) {
@@ -86,7 +87,7 @@ constexpr phased_axis split_phases(const conv_axis& a, bool folded) {
   if (folded) {
     result.fold = a.output_stride;
     result.lead = a.before % a.output_stride;
-    result.taps = ceil_div(a.kernel, a.output_stride);
+    result.taps = a.kernel / a.output_stride;
     result.highest = a.before / a.output_stride;
     result.halo = result.taps - 1;
   } else {

@@ -10,10 +10,10 @@ namespace kiln::detail {
 
 /// Where the weights lie.
 struct weight_map {
-  strides within;  ///< Of one group, whose `sample` is an input channel. Its spatial strides go by tap.
+  strides within;           ///< Of one group, whose `sample` is an input channel. Its spatial strides go by tap.
   index_t group = 0;        ///< From one group to the next.
   index_t input_block = 1;  ///< As `within.block` is for the outputs.
-  bool flipped = false;     ///< Whether they are stored as a convolution's: by output first, and with the taps reversed.
+  bool flipped = false;  ///< Whether they are stored as a convolution's: by output first, and with the taps reversed.
 
   [[nodiscard]] KILN_DETAIL_INLINE constexpr index_t input(index_t c) const {
     return c / input_block * within.sample + c % input_block;
@@ -23,7 +23,8 @@ struct weight_map {
 /// The map of a tensor of weights with the strides `s`.
 constexpr weight_map map_weights(const conv_geometry& g, const strides& s, bool flipped) {
   if (!flipped) return {s, g.in_channels * s.sample};
-  weight_map result{{.sample = s.channel, .channel = s.sample, .origin = s.origin}, g.out_channels * s.sample, s.block, true};
+  weight_map result{
+      {.sample = s.channel, .channel = s.sample, .origin = s.origin}, g.out_channels * s.sample, s.block, true};
   for (std::size_t i = 0; i < 3; ++i) {
     result.within.origin += (g.axes[i].kernel - 1) * s.spatial[i];
     result.within.spatial[i] = -s.spatial[i];
@@ -44,6 +45,7 @@ struct post_ops {
 struct stream_place {
   int axis = -1;
   index_t history = 0;
+  index_t scratch = 0;  ///< What the stream itself takes of a budget.
 };
 
 struct conv_problem {
@@ -67,7 +69,9 @@ struct conv_problem {
   [[nodiscard]] constexpr bool converts_src() const { return bytes_of(src_kind) != element_bytes(); }
   [[nodiscard]] constexpr bool narrow_dst() const { return bytes_of(dst_kind) != element_bytes(); }
   /// Whether a store cannot convert in registers.
-  [[nodiscard]] constexpr bool converts_dst() const { return (dst_kind == element_kind::f64) != (element_bytes() == 8); }
+  [[nodiscard]] constexpr bool converts_dst() const {
+    return (dst_kind == element_kind::f64) != (element_bytes() == 8);
+  }
   [[nodiscard]] constexpr index_t weight_bytes() const { return shape.weights() * bytes_of(weights_kind); }
 
   /// The shape, with its input channels counted in the lanes that `multiply` takes.

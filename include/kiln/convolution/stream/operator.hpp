@@ -31,8 +31,9 @@ struct stream_step {
   static constexpr bool offers_seam = geometry.history_frames <= geometry.chunk_frames && Src::dims[0] == 1 &&
                                       std::is_same_v<typename Src::layout, channels_last>;
 
-  using front = preparing<forward_front<typename history::window, Config, DstElement, DstLayout, geometry.step,
-                                        stream_place{geometry.axis, offers_seam ? geometry.history_frames : 0}>>;
+  using front =
+      preparing<forward_front<typename history::window, Config, DstElement, DstLayout, geometry.step,
+                              stream_place{geometry.axis, offers_seam ? geometry.history_frames : 0, step_at}>>;
 };
 
 /// Runs a layer along the first spatial axis, whose entries are *frames*. `Src` is one chunk of T frames.

@@ -29,12 +29,12 @@ struct winograd_algorithm {
   static constexpr double margin(const request& r) { return allows_winograd(r.problem.shape) ? 0.92 : 0.98; }
 
   static constexpr winograd::ranked_shapes candidates(const request& r, const machine& target) {
-    return serves(r, target) ? winograd::rank_shapes(as_planned(r), target) : winograd::ranked_shapes{};
+    return serves(r, target) ? winograd::rank_shapes(r, target) : winograd::ranked_shapes{};
   }
 
   static constexpr winograd::pass_plan plan(const request& r, const machine& target,
                                             const winograd::tile_shape& shape) {
-    return winograd::planner(as_planned(r), target, shape).best();
+    return winograd::planner(r, target, shape).best();
   }
 
   template <winograd::pass_plan Plan, conv_job Job>
@@ -42,12 +42,6 @@ struct winograd_algorithm {
                                     winograd::convolution<planned_layer<Plan>>>;
 
  private:
-  static constexpr request as_planned(request r) {
-    if (r.purpose == conv_job::plain && !r.problem.flipped && !allows_winograd(r.problem.shape))
-      r.purpose = conv_job::packed;
-    return r;
-  }
-
   static constexpr bool serves(const request& r, const machine& target) {
     const conv_problem& p = r.problem;
     if (p.quantized() || p.allowed != algorithm::automatic) return p.allowed == algorithm::winograd;

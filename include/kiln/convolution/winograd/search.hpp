@@ -7,16 +7,15 @@
 #include <kiln/convolution/winograd/shapes.hpp>
 
 namespace kiln::detail::inline KILN_DETAIL_TARGET::winograd {
-inline constexpr index_t thread_scratch_bytes = (index_t{2} << 20) - 4096;
-inline constexpr index_t shared_scratch_bytes = index_t{8} << 20;
 
 class planner {
  public:
   constexpr planner(const request& r, const machine& target, const tile_shape& shape)
       : request_(r),
         target_(target),
+        limits_(limits_of(r, target)),
         bytes_(r.problem.element_bytes()),
-        cache_(real(target.level2_bytes / bytes_)),
+        cache_(real(target.near_bytes() / bytes_)),
         points_(shape.points()),
         transform_(transform_cost(shape)) {
     const conv_geometry& g = r.problem.shape;
@@ -61,6 +60,14 @@ class planner {
       for (int i = 0, tries = 0; i < ins.count && tries < most_tries; ++i)
         tries += try_pair(ins.entries[i], outs.entries[o]) ? 1 : 0;
     }
+    if (best_.score < over_budget) return;
+    // The smallest plan of all says what the least is. It is too slow to win, but may be the only one allowed.
+    trial_.in = ins.entries[ins.count - 1].cut;
+    trial_.out = outs.entries[outs.count - 1].cut;
+    trial_.block = trial_.partitions = 1;
+    trial_.weight_stationary = trial_.packs_in_task = true;
+    choose_registers(1);
+    offer(over_budget / 1e6, 1);
   }
 
   /// The ways to cut a side, larger parts first. The last holds one component and one vector, which always fits.
@@ -183,7 +190,7 @@ class planner {
     trial_.in = in.cut;
     trial_.out = out.cut;
     const index_t tile_size = points_ * (trial_.depth() + out.cut.runs * out.cut.run_vectors * out.cut.lanes);
-    const index_t most = min(thread_scratch_bytes / bytes_ * 7 / 8 / tile_size, tiles_);
+    const index_t most = min(limits_.thread / bytes_ * 7 / 8 / tile_size, tiles_);
     if (most < 1) return false;
     if (request_.purpose == conv_job::gradient) return try_gradient(in, out, most);
 
@@ -236,7 +243,7 @@ class planner {
     const index_t outputs = points_ * trial_.out_plane();
     const index_t weight_block = trial_.weight_block_size();
     const index_t own = inputs + outputs + trial_.stage_size() + out.cut.run;
-    if (own * bytes_ > thread_scratch_bytes) return false;
+    if (own * bytes_ > limits_.thread) return false;
 
     const double blocks = real(ceil_div(tiles_, block));
     const double slices = real(trial_.groups * out.cut.parts);
@@ -256,8 +263,8 @@ class planner {
         tiles * in.cost + blocks * (choose_fetching(trial_.in, in, passing) + 2 * spilled * real(inputs));
     const double write = tiles * out.cost + blocks * (choose_fetching(trial_.out, out, passing) + 300);
     const double common = products + slices * write + blocks * weight_blocks * spilled * real(inputs + 2 * outputs);
-    const bool shares_fit = packed * real(bytes_) <= real(shared_scratch_bytes + request_.packed_bytes);
-    const bool weight_block_fits = (own + weight_block) * bytes_ <= thread_scratch_bytes;
+    const bool shares_fit = (packed + real(own)) * real(bytes_) <= real(limits_.total);
+    const bool weight_block_fits = (own + weight_block) * bytes_ <= limits_.thread;
 
     for (const bool weight_stationary : {false, true}) {
       trial_.weight_stationary = weight_stationary;
@@ -291,8 +298,8 @@ class planner {
     const double row = choose_registers(trial_.depth());
     const index_t sums = points_ * trial_.gradient_plane();
     const index_t weight_blocks = trial_.weight_blocks();
-    const index_t most_partitions =
-        min(1 + (shared_scratch_bytes + weights_ * bytes_) / (round_up(weights_, trial_.line) * bytes_), tiles_);
+    const index_t spare = limits_.total - min(limits_.thread / 2, target_.near_bytes());
+    const index_t most_partitions = min(1 + spare / (round_up(weights_, trial_.line) * bytes_), tiles_);
     const double tiles = real(tiles_);
     const double products = real(points_ * weight_blocks * trial_.depth()) * out.live * row;
     const index_t tasks = tasks_for(1.5 * tiles * (products + real(weight_blocks) * (in.cost + out.cost)));
@@ -304,7 +311,7 @@ class planner {
     for (const index_t size : {32, 64, 128}) {
       trial_.block = ceil_div(share, ceil_div(share, min(size, most)));
       const index_t blocked = points_ * (trial_.in_plane() + trial_.out_plane());
-      if ((blocked + sums + trial_.stage_size()) * bytes_ > thread_scratch_bytes) break;
+      if ((blocked + sums + trial_.stage_size()) * bytes_ > limits_.thread) break;
       fits = true;
       const double blocks = real(ceil_div(share, trial_.block)) * partitions;
       const double passing = real(blocked + sums);
@@ -321,7 +328,10 @@ class planner {
 
   constexpr void offer(double cost, double tasks) {
     const double wanted = real(tasks_for(cost));
-    const double score = tasks < wanted ? cost * (3 - 1.5 * tasks / wanted) : cost;
+    double score = tasks < wanted ? cost * (3 - 1.5 * tasks / wanted) : cost;
+    if (score >= best_.score) return;
+    score = limits_.judge(score, pass_plan{trial_, request_.problem}.scratch(request_.purpose),
+                          trial_.packed_size() * bytes_);
     if (score >= best_.score) return;
     best_ = trial_;
     best_.score = score;
@@ -339,6 +349,7 @@ class planner {
 
   request request_;
   machine target_;
+  memory_limits limits_;
   int bytes_;
   double cache_;  ///< The elements of the second cache.
   index_t points_;

@@ -27,10 +27,15 @@ struct axis_work {
   double products = 1;  ///< Of one tile, for a pair of channels.
   double in_components = 1;
   double out_components = 1;
+  double stored = 1;  ///< The transformed weights for a pair of channels.
 
   constexpr axis_work operator*(const axis_work& o) const {
-    return {growth * o.growth, tiles * o.tiles, products * o.products, in_components * o.in_components,
-            out_components * o.out_components};
+    return {growth * o.growth,
+            tiles * o.tiles,
+            products * o.products,
+            in_components * o.in_components,
+            out_components * o.out_components,
+            stored * o.stored};
   }
 };
 
@@ -38,8 +43,12 @@ constexpr axis_work work_along(const conv_axis& a, int tile, int taps) {
   const side_axis in = input_axis(a, tile, taps);
   const side_axis out = output_axis(a, tile, taps);
   const index_t idle = in.components - in.long_components + out.components - out.long_components;
-  return {tile > 1 ? error_growth(tile, taps) : 1, real(ceil_div(positions_of(a), tile)),
-          real(in.window * in.components * out.components - idle), real(in.components), real(out.components)};
+  return {tile > 1 ? error_growth(tile, taps) : 1,
+          real(ceil_div(positions_of(a), tile)),
+          real(in.window * in.components * out.components - idle),
+          real(in.components),
+          real(out.components),
+          real(in.window * in.components * out.components)};
 }
 
 /// Whether the windows abut on every axis, so that a layer and its adjoint are each one product of matrices.
@@ -68,6 +77,8 @@ constexpr ranked_shapes rank_shapes(const request& r, const machine& target) {
   const double lanes = target.lanes(problem.element_bytes());
   const double pairs = real(g.groups * g.in_channels * g.out_channels) / lanes;
   const double weight_cost = r.purpose == conv_job::packed ? 3 : 8;
+  // The planner checks the packed weights exactly. Their padding would take a tile at the very limit past it.
+  const double most_stored = real(limits_of(r, target).packed) / (pairs * lanes * problem.element_bytes());
   ranked_shapes result;
   for (int d = 1; d <= largest[0]; ++d) {
     for (int h = 1; h <= largest[1]; ++h) {
@@ -75,6 +86,7 @@ constexpr ranked_shapes rank_shapes(const request& r, const machine& target) {
       for (int w = d * h == 1 && !windows_abut(g) ? 2 : 1;
            w <= largest[2] && outer.growth * work[2][w].growth <= most_error_growth; ++w) {
         const axis_work all = outer * work[2][w];
+        if (all.stored >= most_stored) break;
         const tile_shape shape{{d, h, w}, {d > 1 ? taps[0] : 1, h > 1 ? taps[1] : 1, w > 1 ? taps[2] : 1}};
         const double values = all.in_components * real(g.in_channels) + all.out_components * real(g.out_channels);
         const double tile = pairs * all.products + real(g.groups) * values / lanes * transform_cost(shape);
