@@ -42,6 +42,7 @@ struct gradient_plan {
   index_t prefetch_interval = 1;  ///< and after how many pixels of a tile it asks for a few more lines.
   double cost_per_sample = 1e300;
 
+  [[nodiscard]] constexpr border_leak leak() const { return stages_diff ? border_leak::non_finite : border_leak::none; }
   [[nodiscard]] constexpr bool depthwise() const { return use == gradient_lanes::depthwise; }
   [[nodiscard]] constexpr index_t taps() const { return axes[0].kernel * axes[1].kernel * axes[2].kernel; }
   [[nodiscard]] constexpr index_t weights() const { return groups * channels * outputs * taps(); }

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <kiln/convolution/common/bias_gradient.hpp>
+#include <kiln/convolution/common/gradient_guard.hpp>
 #include <kiln/convolution/front/prepared.hpp>
 #include <span>
 
@@ -132,7 +133,9 @@ class convolution : public layer_front<Src, Config, DstElement, DstLayout> {
         given.src = a.diff_dst.data();
         given.diff_dst = a.src.data();
       }
-      weights_pass::kernel::run(given, scratch.reused_for(weights_pass::kernel_need), executor);
+      weights_pass::guard::run(given, executor, [&]() KILN_DETAIL_LAMBDA_INLINE {
+        weights_pass::kernel::run(given, scratch.reused_for(weights_pass::kernel_need), executor);
+      });
       if (a.diff_bias.given()) {
         weights_pass::bias_kernel::run(a.diff_dst.data(), a.src.batch(), a.diff_bias.data(), a.accumulate,
                                        scratch.reused_for(weights_pass::bias_kernel::need), executor);
@@ -159,6 +162,8 @@ class convolution : public layer_front<Src, Config, DstElement, DstLayout> {
     using best = best_for<asked>;
     using kernel = typename best::kernel;
     using arguments = typename kernel::arguments;
+    static constexpr border_leak leak = best::plan.leak();
+    using guard = gradient_guard<conv_layer<asked.problem>, leak>;
     using bias_kernel = bias_gradient<diff_dst, compute, limits_of(asked, this_machine).thread>;
     static constexpr scratch_need need = front::template budgeted<either(best::need, bias_kernel::need)>();
     static constexpr scratch_need kernel_need = best::need;

@@ -53,6 +53,7 @@ struct plan {
   index_t ranges = 1;      ///< Of the panels of columns.
   double cost = 1e300;
 
+  [[nodiscard]] static constexpr border_leak leak() { return border_leak::non_finite; }
   [[nodiscard]] constexpr index_t width() const { return index_t{nr} * lanes; }
 
   /// Where a task of scatter sums a block of channels of the output.

@@ -9,7 +9,8 @@
 //   gradient   run(gradient_arguments, scratch, executor)
 //   prepared   as packed, with prepared_size and constexpr prepare<weight_map>(weights, integer_parameters, prepared)
 //
-// A plan for conv_job::packed also has packed_size(), in elements, and summary().
+// A plan for conv_job::packed also has packed_size(), in elements, and summary(). One for conv_job::gradient has
+// leak().
 #pragma once
 
 #include <array>
@@ -21,6 +22,13 @@ namespace kiln::detail {
 
 /// Forward with packed weights, forward or backward_data with plain ones, or backward_weights.
 enum class conv_job { packed, plain, gradient, prepared };
+
+/// What a plan for backward_weights does with a cell at a border.
+enum class border_leak {
+  none,
+  non_finite,  ///< It multiplies cells of src with zeros.
+  large,       ///< It mixes those of both tensors with their neighbours.
+};
 
 struct request {
   conv_problem problem;

@@ -65,6 +65,15 @@ constexpr double scale(int points, int u) {
   return 1 / product;
 }
 
+/// From scaled, transformed weights back to their taps, each from as few points as can give it.
+constexpr matrix recovery(int points, int taps) {
+  matrix result{taps, points};
+  result.at[0][0] = 1 / scale(points, 0);
+  result.at[taps - 1][points - 1] = 1;
+  for (int u = 1; taps == 3 && u <= 2; ++u) result.at[1][u] = 1 / (2 * finite_points(points)[u] * scale(points, u));
+  return result;
+}
+
 /// The square of the factor by which the rounding error of the worst output exceeds a direct sum's, on random data.
 constexpr double error_growth(int tile, int taps) {
   const int points = tile + taps - 1;

@@ -13,6 +13,8 @@ namespace kiln::detail::inline KILN_DETAIL_TARGET::winograd {
 /// The most products that one running sum takes. That bounds its error, and keeps its weights in the first cache.
 inline constexpr index_t longest_sum = 256;
 
+inline constexpr index_t most_block = 96;  ///< The most tiles in a task of forward.
+
 struct plan {
   tile_shape shape;
   index_t groups = 1;
@@ -94,6 +96,9 @@ struct plan {
 
   [[nodiscard]] constexpr index_t stage_size() const { return round_up(max(in.stage.sample, out.stage.sample), line); }
 
+  [[nodiscard]] constexpr border_leak leak() const {
+    return shape.points() > 1 ? border_leak::large : border_leak::non_finite;
+  }
   [[nodiscard]] constexpr index_t packed_size() const { return weight_blocks() * weight_block_size(); }
 
   [[nodiscard]] constexpr variant_summary summary() const {
@@ -114,9 +119,10 @@ struct plan {
 struct pass_plan : plan {
   conv_problem problem;
 
-  // Forward has a line for what the scratch holds, the stage, the bias and alpha, transformed inputs and outputs, and
-  // perhaps a weight block. backward_weights has the stage, both transformed tensors, and the sums.
-  [[nodiscard]] constexpr index_t bias_at() const { return line + stage_size(); }
+  // Forward has three lines for what the scratch holds, the stage, the bias and alpha, transformed inputs and outputs,
+  // and perhaps a weight block. backward_weights has the stage, both transformed tensors, and the sums.
+  [[nodiscard]] constexpr index_t stage_at() const { return 3 * line; }
+  [[nodiscard]] constexpr index_t bias_at() const { return stage_at() + stage_size(); }
   [[nodiscard]] constexpr index_t alpha_at() const { return bias_at() + round_up(out.run, line); }
   [[nodiscard]] constexpr index_t inputs_at(conv_job purpose) const {
     if (purpose == conv_job::gradient) return stage_size();

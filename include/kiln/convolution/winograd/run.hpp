@@ -3,8 +3,8 @@
 
 #include <kiln/convolution/common/gemm.hpp>
 #include <kiln/convolution/winograd/fetch.hpp>
+#include <kiln/convolution/winograd/guard.hpp>
 #include <kiln/convolution/winograd/tiles.hpp>
-#include <kiln/convolution/winograd/weights.hpp>
 #include <kiln/exec/executor.hpp>
 #include <kiln/exec/scratch.hpp>
 #include <new>
@@ -20,9 +20,11 @@ class convolution {
   struct contents {
     index_t inputs = -1;
     index_t weight_block = -1;
+    typename guard<Layer>::memory outliers;
   };
 
-  static constexpr index_t stage_at = p.line;
+  static constexpr index_t stage_at = p.stage_at();
+  static_assert(sizeof(contents) <= stage_at * sizeof(T));
   static constexpr index_t bias_at = p.bias_at();
   static constexpr index_t alpha_at = p.alpha_at();
   static constexpr index_t inputs_at = p.inputs_at(conv_job::packed);
@@ -140,12 +142,17 @@ class convolution {
     const task_box next = box_of(task + 1, a);
     const part out = p.out.part_at(slice / p.out.parts, slice % p.out.parts);
     if (p.out.has_idle_runs() && (fresh || !p.out.holds_all_components())) zero_idle_panels(out, scratch + outputs_at);
+    bool suspects[p.block] = {};
     for (index_t i = 0; i < p.in.parts; ++i) {
       const part in = p.in.part_at(out.group, i);
       const index_t inputs = first_inputs * p.in.parts + i;
-      if (held.inputs != inputs)
+      if (held.inputs != inputs) {
         tile_walk<Layer, false>::read(a.src, in, tiles, scratch + inputs_at, scratch + stage_at);
+        if constexpr (guard<Layer>::needed)
+          guard<Layer>::find_suspects(a.src, in, tiles, scratch + inputs_at, held.outliers);
+      }
       held.inputs = inputs;
+      for (index_t t = 0; guard<Layer>::needed && t < tiles.size(); ++t) suspects[t] |= held.outliers.suspects[t];
 
       const bool last = i + 1 == p.in.parts;
       const part coming = last ? p.in.part_at(next.slice / p.out.parts, 0) : p.in.part_at(out.group, i + 1);
@@ -157,6 +164,18 @@ class convolution {
                          {a.dst, out, last ? tiles : interval{}}};
       multiply(in, out, tiles.size(), weights(slice * p.in.parts + i), scratch, i > 0, prefetcher);
     }
+    bool spoiled = false;
+    if constexpr (guard<Layer>::needed) {
+      for (index_t t = 0; t < tiles.size(); ++t) {
+        suspects[t] = suspects[t] && guard<Layer>::is_spoiled(scratch + outputs_at + t * p.out_pitch());
+        spoiled |= suspects[t];
+      }
+      for (index_t i = 0; spoiled && i < p.in.parts; ++i) {
+        guard<Layer>::sum_directly(a.src, p.in.part_at(out.group, i), out, tiles, suspects,
+                                   weights(slice * p.in.parts + i), scratch + inputs_at, scratch + outputs_at, i > 0);
+      }
+    }
+
     const auto by_column = [&](const T* values, T* columns) KILN_DETAIL_LAMBDA_INLINE {
       for (index_t at = 0; at < p.out.run; at += p.out.channel_block)
         copy_run<vec<T>>(values + out.group * p.out.channels + out.channel, columns + at, out.channels);
@@ -164,7 +183,8 @@ class convolution {
     if (Layer::post.bias && a.bias != nullptr) by_column(a.bias, scratch + bias_at);
     if constexpr (Layer::has_alpha) by_column(a.alpha, scratch + alpha_at);
     tile_walk<Layer, true>::write(scratch + outputs_at, scratch + bias_at, a.dst, a.addend_offset(), out, tiles,
-                                  scratch + stage_at);
+                                  suspects, scratch + stage_at);
+    if (spoiled) held.inputs = -1;  // The next task starts afresh.
   }
 
   KILN_DETAIL_INLINE static void zero_idle_panels(const part& out, T* outputs) {

@@ -201,7 +201,7 @@ class planner {
     const double estimate = products * in.live * out.live * 1.3 + real(tiles_ * slices) * (in.cost + out.cost);
     const index_t enough = max(tiles_ / ceil_div(tasks_for(estimate), slices), 1);
     index_t previous = 0;
-    for (const index_t size : {12, 24, 48, 96}) {
+    for (const index_t size : {most_block / 8, most_block / 4, most_block / 2, most_block}) {
       const index_t block = ceil_div(tiles_, ceil_div(tiles_, min(min(size, enough), most)));
       if (block != previous) fits = try_block(in, out, block) || fits;
       previous = block;

@@ -4,9 +4,9 @@
 // with adjacent channels are used as they lie. The others pass through a small channels-last stage, with zeros around.
 #pragma once
 
+#include <kiln/convolution/common/epilogue.hpp>
 #include <kiln/convolution/winograd/plan.hpp>
 #include <kiln/convolution/winograd/transform.hpp>
-#include <kiln/convolution/common/epilogue.hpp>
 #include <kiln/tensor/copy_box.hpp>
 
 namespace kiln::detail::inline KILN_DETAIL_TARGET::winograd {
@@ -49,16 +49,17 @@ class tile_walk {
   }
 
   /// Transforms the rows at `from` back to `tiles` of a part. `bias` has a value for every column of a run, and alpha
-  /// follows it. The addend lies `addend` beyond `data`.
-  KILN_DETAIL_NOINLINE static void write(const T* from, const T* bias, E* data, index_t addend, const part& to, interval tiles,
-                                         T* stage) {
+  /// follows it. The addend lies `addend` beyond `data`. The rows of the tiles that are `plain` hold outputs already.
+  KILN_DETAIL_NOINLINE static void write(const T* from, const T* bias, E* data, index_t addend, const part& to,
+                                         interval tiles, const bool* plain, T* stage) {
     for (index_t tile = tiles.begin; tile < tiles.end;) {
       const segment g = segment_at(to, tile, tiles.end);
       const T* const rows = from + (tile - tiles.begin) * pitch;
+      const bool* const own = plain + (tile - tiles.begin);
       tile += g.tiles;
       if constexpr (s.in_place) {
         if (g.in_place) {
-          write_tiles<false>(rows, bias, data + offset_of(tensor, g.first), addend, g.tiles, values(to.channels));
+          write_tiles<false>(rows, bias, data + offset_of(tensor, g.first), addend, own, g.tiles, values(to.channels));
           continue;
         }
       }
@@ -66,7 +67,7 @@ class tile_walk {
       for (index_t c = 0; !box.empty && c < to.channels; c += s.stage_channels) {
         const index_t channels = min(s.stage_channels, to.channels - c);
         if constexpr (Layer::post.add != residual::none) fill(displaced(data, addend), g, box, c, channels, stage);
-        write_tiles<true>(rows + c, bias + c, stage, 0, g.tiles, values(channels));
+        write_tiles<true>(rows + c, bias + c, stage, 0, own, g.tiles, values(channels));
         store_box<staged, thinned, s.stage_channels, p.groups * s.channels>(
             stage, {0, 0, box.skipped}, data + box.offset, {g.first.n, g.first.c + c, {}}, {1, channels, box.size});
       }
@@ -180,8 +181,8 @@ class tile_walk {
     return ((d * height + h) * width + w) * plane;
   }
 
-  /// Calls `body(its first cell, its place in the rows, its place in its run)` for every vector of some tiles. One
-  /// that overhangs its run comes before those that it would spoil.
+  /// Calls `body(its first cell, its place in the rows, its place in its run, its tile)` for every vector of some
+  /// tiles. One that overhangs its run comes before those that it would spoil.
   template <bool Staged, class F>
   KILN_DETAIL_INLINE static void for_each_vector(index_t tiles, index_t length, F body) {
     constexpr strides layout = Staged ? staged : tensor;
@@ -196,7 +197,7 @@ class tile_walk {
         KILN_DETAIL_ROLLED
         for (index_t i = 0; i <= last; i += s.lanes) {
           const index_t at = overhangs ? last - i : i;
-          body(cell + at, tile * pitch + run * run_pitch + at, at);
+          body(cell + at, tile * pitch + run * run_pitch + at, at, tile);
         }
       }
     }
@@ -205,29 +206,41 @@ class tile_walk {
   // The pointers are concealed, or the compiler would keep one for each cell and each point.
   template <bool Staged, class From>
   KILN_DETAIL_NOINLINE static void read_tiles(const From* cells, index_t tiles, index_t length, T* rows) {
-    for_each_vector<Staged>(tiles, length, [&](index_t cell, index_t place, index_t) KILN_DETAIL_LAMBDA_INLINE {
-      const From* const from = concealed(cells + cell);
-      T* const to = concealed(rows + place);
-      tile_transform<Output ? flow::from_outputs : flow::from_inputs, shape>::template apply<V>(
-          [&](int d, int h, int w) KILN_DETAIL_LAMBDA_INLINE { return load<V>(from + cell_at<Staged>(d, h, w)); },
-          [&](int d, int h, int w, V v) KILN_DETAIL_LAMBDA_INLINE { store(to + point_at(d, h, w), v); });
-    });
+    for_each_vector<Staged>(
+        tiles, length, [&](index_t cell, index_t place, index_t, index_t) KILN_DETAIL_LAMBDA_INLINE {
+          const From* const from = concealed(cells + cell);
+          T* const to = concealed(rows + place);
+          tile_transform<Output ? flow::from_outputs : flow::from_inputs, shape>::template apply<V>(
+              [&](int d, int h, int w) KILN_DETAIL_LAMBDA_INLINE { return load<V>(from + cell_at<Staged>(d, h, w)); },
+              [&](int d, int h, int w, V v) KILN_DETAIL_LAMBDA_INLINE { store(to + point_at(d, h, w), v); });
+        });
   }
 
   template <bool Staged, class To>
-  KILN_DETAIL_NOINLINE static void write_tiles(const T* rows, const T* bias, To* cells, index_t addend, index_t tiles, index_t length) {
-    for_each_vector<Staged>(tiles, length, [&](index_t cell, index_t place, index_t at) KILN_DETAIL_LAMBDA_INLINE {
-      const T* const from = concealed(rows + place);
-      To* const to = concealed(cells + cell);
-      const V offset = Layer::post.bias ? load<V>(bias + at) : V{};
-      const V alpha = Layer::has_alpha ? load<V>(bias + alpha_after_bias + at) : V{};
-      tile_transform<flow::to_outputs, shape>::template apply<V>(
-          [&](int d, int h, int w) KILN_DETAIL_LAMBDA_INLINE { return load<V>(from + point_at(d, h, w)); },
-          [&](int d, int h, int w, V v) KILN_DETAIL_LAMBDA_INLINE {
+  KILN_DETAIL_NOINLINE static void write_tiles(const T* rows, const T* bias, To* cells, index_t addend,
+                                               const bool* plain, index_t tiles, index_t length) {
+    for_each_vector<Staged>(
+        tiles, length, [&](index_t cell, index_t place, index_t at, index_t tile) KILN_DETAIL_LAMBDA_INLINE {
+          const T* const from = concealed(rows + place);
+          To* const to = concealed(cells + cell);
+          const V offset = Layer::post.bias ? load<V>(bias + at) : V{};
+          const V alpha = Layer::has_alpha ? load<V>(bias + alpha_after_bias + at) : V{};
+          const auto get = [&](int d, int h, int w)
+                               KILN_DETAIL_LAMBDA_INLINE { return load<V>(from + point_at(d, h, w)); };
+          const auto put = [&](int d, int h, int w, V v) KILN_DETAIL_LAMBDA_INLINE {
             To* const output = to + cell_at<Staged>(d, h, w);
-            store(output, finish<Layer::post>(v, offset, alpha, Layer::post.addend_apart ? displaced(output, addend) : output));
-          });
-    });
+            store(output,
+                  finish<Layer::post>(v, offset, alpha, Layer::post.addend_apart ? displaced(output, addend) : output));
+          };
+          if (shape.points() == 1 || !plain[tile]) [[likely]]
+            return tile_transform<flow::to_outputs, shape>::template apply<V>(get, put);
+          KILN_DETAIL_ROLLED
+          for (int i = 0; i < shape.tile[0] * shape.tile[1] * shape.tile[2]; ++i) {
+            const int row = i / shape.tile[2];
+            put(row / shape.tile[1], row % shape.tile[1], i % shape.tile[2],
+                get(row / shape.tile[1], row % shape.tile[1], i % shape.tile[2]));
+          }
+        });
   }
 };
 

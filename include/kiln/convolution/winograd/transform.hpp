@@ -9,11 +9,12 @@
 
 namespace kiln::detail::inline KILN_DETAIL_TARGET::winograd {
 /// What a transform maps. backward_weights runs those of the outputs and the weights the other way.
-enum class flow { from_inputs, from_weights, to_outputs, from_outputs, to_weights };
+enum class flow { from_inputs, from_weights, to_outputs, from_outputs, to_weights, to_taps };
 
 constexpr matrix matrix_of(flow f, int tile, int taps) {
   const int points = tile + taps - 1;
   if (f == flow::from_inputs) return interpolation(points);
+  if (f == flow::to_taps) return recovery(points, taps);
   const matrix m = evaluation(points, f == flow::from_weights || f == flow::to_weights ? taps : tile);
   return f == flow::to_outputs || f == flow::to_weights ? transposed(m) : m;
 }
@@ -67,7 +68,8 @@ struct line_transform {
   }
 };
 
-template <flow Flow, tile_shape Shape>
+/// A tile that is far larger than the registers gains nothing from being unrolled, nor does code that seldom runs.
+template <flow Flow, tile_shape Shape, bool Unrolls = (Shape.points() <= 40)>
 class tile_transform {
   using along_d = line_transform<Flow, Shape.tile[0], Shape.taps[0]>;
   using along_h = line_transform<Flow, Shape.tile[1], Shape.taps[1]>;
@@ -101,12 +103,9 @@ class tile_transform {
   }
 
  private:
-  /// A tile that is far larger than the registers gains nothing from being unrolled.
-  static constexpr bool unrolls = Shape.points() <= 40;
-
   template <int Count, class F>
   KILN_DETAIL_INLINE static constexpr void repeat(F body) {
-    if constexpr (unrolls) {
+    if constexpr (Unrolls) {
       KILN_DETAIL_UNROLL
       for (int i = 0; i < Count; ++i) body(i);
     } else {

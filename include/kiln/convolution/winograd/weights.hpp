@@ -66,6 +66,10 @@ class weight_transform {
     }
   }
 
+  // guard.hpp reads weight blocks too.
+  template <class>
+  friend class guard;
+
  private:
   static constexpr int points = shape.points();
   static constexpr int window = shape.taps[0] * shape.taps[1] * shape.taps[2];
