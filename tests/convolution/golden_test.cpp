@@ -1,6 +1,6 @@
-// Pins every variant's plan for the benchmark suite, on every machine, so that a tuning shows as a diff of golden/.
-// To accept one, run this test with KILN_UPDATE_GOLDEN=1.
-#include <cmath>
+// Pins the plan and scratch of every variant and pass of the benchmark suites, on every machine, so that a tuning shows
+// as a diff of golden/. To accept one, run this test with KILN_UPDATE_GOLDEN=1.
+
 #include <convolution/suite.hpp>
 #include <cstdlib>
 #include <iterator>
@@ -58,33 +58,53 @@ void print(std::ostream& out, const winograd::plan& p) {
   flag(out, p.prefetches_weights, "+weights");
 }
 
-template <class Layout>
-void print_layer(std::ostream& out, const test::suite_layer& l, const char* layout, const machine& m) {
-  const conv_problem forward = test::problem_of<Layout>(l.shape);
-  const conv_problem adjoint = adjoint_of(forward);
-  const auto line = [&](const char* label, const auto& plan) {
+void print(std::ostream& out, const im2col::plan& p) {
+  out << "im2col " << p.lanes << " tile " << p.mr << "*" << p.nr << " split " << p.partitions << "x" << p.ranges;
+}
+
+void print(std::ostream& out, const compact::plan& /*p*/) { out << "compact"; }
+
+std::string plans_of(const conv_problem& forward, const machine& m) {
+  std::ostringstream out;
+  test::for_each_plan(forward, m, [&](const char* label, const request& r, const auto& plan) {
     out << "  " << label << " ";
     print(out, plan);
-    out << "\n";
-  };
-  out << l.name << ", " << layout << "\n";
-  const auto ranked = direct_algorithm::candidates({forward}, m);
-  for (int i = 0; i < ranked.count; ++i) line("packed", direct_algorithm::plan({forward}, m, ranked.entries[i].choice));
-  const auto shapes = winograd_algorithm::candidates({forward}, m);
-  for (int i = 0; allows_winograd(l.shape) && i < shapes.count; ++i)
-    line("packed", winograd_algorithm::plan({forward}, m, shapes.entries[i].choice));
-  line("data", direct_algorithm::plan({adjoint}, m, direct_algorithm::candidates({adjoint}, m).entries[0].choice));
-  line("weights", direct_weights_algorithm::candidates({forward, conv_job::gradient}, m).entries[0].choice);
+    out << ", " << plan.scratch(r.purpose).shared << "+" << plan.scratch(r.purpose).per_thread << " B\n";
+  });
+  return out.str();
+}
+
+/// Requires that the compiler chooses for an operator as the golden files' code does.
+template <class Op>
+void check_compiled_choice() {
+  using kiln::pass;
+  std::vector<std::size_t> bytes;
+  test::for_each_plan(front_access::of<Op>::problem, this_machine,
+                      [&](const char* /*label*/, const request& r, const auto& plan) {
+                        bytes.push_back(plan.scratch(r.purpose).bytes(1));
+                      });
+  CHECK(bytes.front() == kiln::scratch_bytes<Op, pass::forward_packed>());
+  CHECK(bytes.rbegin()[2] == kiln::scratch_bytes<Op, pass::forward>());
+  CHECK(bytes.rbegin()[1] == kiln::scratch_bytes<Op, pass::backward_data>());
+  CHECK(bytes.back() == kiln::scratch_bytes<Op, pass::backward_weights>());
 }
 
 }  // namespace
 
+TEST_CASE("the compiler makes the choices that the golden files record") {
+  constexpr kiln::conv_config config{.out_channels = 256, .kernel = 3, .padding = 1};
+  check_compiled_choice<kiln::conv<kiln::spec<float, kiln::channels_last, 1, 256, 28, 28>, config>>();
+  check_compiled_choice<kiln::conv<kiln::spec<float, kiln::channels_first, 1, 256, 4, 4>, config>>();
+}
+
 TEST_CASE("the plans of the benchmark suite are those of the golden files") {
   for (const machine& m : machines) {
     std::ostringstream plans;
-    for (const test::suite_layer& l : test::read_suite("deconv")) {
-      print_layer<kiln::channels_last>(plans, l, "channels-last", m);
-      print_layer<kiln::channels_first>(plans, l, "channels-first", m);
+    for (const char* suite : {"deconv", "conv"}) {
+      for (const test::suite_layer& l : test::read_suite(suite)) {
+        plans << l.name << ", channels-last\n" << plans_of(test::problem_of<kiln::channels_last>(l), m);
+        plans << l.name << ", channels-first\n" << plans_of(test::problem_of<kiln::channels_first>(l), m);
+      }
     }
     const std::string path = KILN_TEST_DIR "/convolution/golden/" + std::string(m.name) + ".txt";
     if (std::getenv("KILN_UPDATE_GOLDEN") != nullptr) std::ofstream(path) << plans.str();

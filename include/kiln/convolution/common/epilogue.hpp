@@ -7,12 +7,6 @@
 
 namespace kiln::detail::inline KILN_DETAIL_TARGET {
 
-/// An activation of dozens of instructions is called, since a register tile would repeat it for every sum.
-template <activation Activation, class V>
-KILN_DETAIL_NOINLINE V activate_apart(V x, V alpha) {
-  return activate<Activation>(x, alpha);
-}
-
 /// For an algorithm that starts its sums from the bias.
 constexpr post_ops without_bias(post_ops ops) {
   ops.bias = false;
@@ -25,11 +19,7 @@ KILN_DETAIL_INLINE V finish(V sum, [[maybe_unused]] V bias, V alpha, [[maybe_unu
                             [[maybe_unused]] interval kept = {0, V::lanes}) {
   if constexpr (Ops.bias) sum = sum + bias;
   if constexpr (Ops.add == residual::before_activation) sum = sum + load_lanes<V>(addend, kept.begin, kept.end);
-  if constexpr (is_piecewise_linear(Ops.activation) || Ops.activation == prelu) {
-    sum = activate<Ops.activation>(sum, alpha);
-  } else {
-    sum = activate_apart<Ops.activation>(sum, alpha);
-  }
+  sum = activate<Ops.activation>(sum, alpha);
   if constexpr (Ops.add == residual::after_activation) sum = sum + load_lanes<V>(addend, kept.begin, kept.end);
   return sum;
 }

@@ -57,7 +57,10 @@ class task_planner {
 
   constexpr void choose_slice() {
     const index_t group_bytes = plan_.packed_size() / plan_.groups * plan_.problem.element_bytes();
-    plan_.weight_stationary = group_bytes > cache_bytes_ / 8 && plan_.use != lane_use::depthwise && !plan_.by_rows;
+    const bool few_tasks =
+        is_large() && !plan_.pixel_lanes() && plan_.tasks(batch_) < least_tasks;  // Phases can split.
+    plan_.weight_stationary =
+        (group_bytes > cache_bytes_ / 8 || few_tasks) && plan_.use != lane_use::depthwise && !plan_.by_rows;
     if (plan_.weight_stationary) {
       const index_t positions = batch_ * plan_.axes[0].positions * plan_.axes[1].positions * plan_.axes[2].positions;
       const auto tasks = [&](index_t block) { return plan_.slices() * ceil_div(positions, block); };

@@ -12,6 +12,15 @@
 
 namespace kiln::detail::inline KILN_DETAIL_TARGET {
 
+#if defined(__clang__)
+inline constexpr index_t surely_packed_weights = 4096;
+#else
+inline constexpr index_t surely_packed_weights = 32'768;
+#endif
+
+template <index_t Weights, class Trial>
+concept within_constant_limits = Weights <= surely_packed_weights || std::bool_constant<Trial::run()>::value;
+
 /// Lets kiln's other headers, and its tests, see what a front has chosen.
 struct front_access {
   template <class Op>
@@ -95,7 +104,7 @@ class forward_front {
   static consteval static_tensor<packed> pack(const From& from) {
     using from_spec = typename decltype(weights_spec<From>())::type;
     static_tensor<packed> result;
-    if constexpr (holds_weights<from_spec>()) {
+    if constexpr (holds_weights<from_spec>() && packs_at_compile_time()) {
       const const_view<from_spec> plain = from;
       check(status_of("weights", plain));
       choice::packed::kernel::template pack<map_of<from_spec>>(plain.data(), result.data());
@@ -128,11 +137,10 @@ class forward_front {
                               input("variance", a.variance), input("scale", a.scale), input("shift", a.shift),
                               output("folded_weights", a.folded_weights), output("folded_bias", a.folded_bias));
     if (!s.ok()) return s;
-    detail::fold_batch_norm<weight, compute>(
+    return detail::fold_batch_norm<weight, compute>(
         geometry, map_of<weights>,
         {a.weights.data(), a.bias.data(), a.mean.data(), a.variance.data(), a.scale.data(), a.shift.data(),
          a.folded_weights.data(), a.folded_bias.data(), a.epsilon});
-    return {};
   }
 
  protected:
@@ -223,6 +231,26 @@ class forward_front {
   template <class Spec>
   static constexpr weight_map map_of = map_weights(problem.shape, problem.reordered(placement_of<Spec>.strides),
                                                    !transposed);
+
+  /// Where the compiler's limit on constant evaluation may be near, tries it on zeros, to be the one to say so.
+  template <class Kernel = typename choice::packed::kernel>
+  static constexpr bool packs_at_compile_time() {
+    constexpr bool fits = within_constant_limits<weights::size(), trial_packing<Kernel>>;
+    static_assert(fits,
+                  "kiln: these weights are too many to pack at compile time. Pack them at run time, or raise GCC's "
+                  "-fconstexpr-ops-limit or Clang's -fconstexpr-steps");
+    return fits;
+  }
+
+  template <class Kernel>
+  struct trial_packing {
+    static constexpr bool run() {
+      const static_tensor<weights> zeros;
+      static_tensor<packed> result;
+      Kernel::template pack<map_of<weights>>(zeros.data(), result.data());
+      return true;
+    }
+  };
 
   template <class From>
   static constexpr auto weights_spec() {

@@ -77,7 +77,7 @@ class preparing<Front, true> : public Front {
   static consteval static_tensor<prepared> prepare(const prepare_arguments& a) {
     check(check_values(a));
     static_tensor<prepared> result;
-    write(a, result.data());
+    if constexpr (Front::packs_at_compile_time()) write(a, result.data());
     return result;
   }
 

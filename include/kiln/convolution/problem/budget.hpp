@@ -29,11 +29,12 @@ struct memory_limits {
 /// memory, and gains nothing from large stages.
 constexpr memory_limits limits_of(const request& r, const machine& target) {
   const conv_problem& p = r.problem;
+  constexpr index_t usual = 2 * 1024 * 1024;
   const index_t uncached = r.purpose == conv_job::gradient ? 32 * 1024 : 4 * 1024;
-  const index_t thread = p.scratch_budget > 0 ? p.scratch_budget : target.level2_bytes > 0 ? 2 * 1024 * 1024 : uncached;
+  const index_t thread = p.scratch_budget > 0 ? p.scratch_budget : target.level2_bytes > 0 ? usual : uncached;
   if (r.purpose != conv_job::packed) {
     const index_t copy = max(r.packed_bytes, saturating_mul(p.shape.weights(), p.element_bytes()));
-    return {thread, saturating_add(thread, p.scratch_budget > 0 ? 0 : copy), index_max};
+    return {thread, p.scratch_budget > 0 ? thread : saturating_add(usual, copy), index_max};
   }
   // Packed weights may be 6 times the plain ones. Whole vectors pad a few weights to more than that, harmlessly.
   return {thread, thread,

@@ -67,7 +67,7 @@ class planner {
     trial_.block = trial_.partitions = 1;
     trial_.weight_stationary = trial_.packs_in_task = true;
     choose_registers(1);
-    offer(over_budget / 1e6, 1);
+    offer(over_budget, 1);
   }
 
   /// The ways to cut a side, larger parts first. The last holds one component and one vector, which always fits.

@@ -1,10 +1,10 @@
-// The transforms of a tile: one small matrix along each axis, on vectors or, at compile time, on numbers.
+// The transforms of a tile: one small matrix along each axis.
 #pragma once
 
 #include <kiln/convolution/winograd/form.hpp>
 #include <kiln/convolution/winograd/program.hpp>
 #include <kiln/simd/vec.hpp>
-#include <type_traits>
+
 #include <utility>
 
 namespace kiln::detail::inline KILN_DETAIL_TARGET::winograd {
@@ -27,7 +27,7 @@ struct line_transform {
 
   /// Reads `in(i)` for every input, and then calls `out(i, value)` for every output.
   template <class V, class In, class Out>
-  KILN_DETAIL_INLINE static constexpr void apply(In in, Out out) {
+  KILN_DETAIL_INLINE static void apply(In in, Out out) {
     run<V>(in, out, std::make_integer_sequence<int, inputs>{}, std::make_integer_sequence<int, code.length>{},
            std::make_integer_sequence<int, outputs>{});
   }
@@ -37,9 +37,9 @@ struct line_transform {
   static constexpr int result = code.results[Output];
 
   template <class V, class In, class Out, int... Input, int... Step, int... Output>
-  KILN_DETAIL_INLINE static constexpr void run(In in, Out out, std::integer_sequence<int, Input...> /*unused*/,
-                                               std::integer_sequence<int, Step...> /*unused*/,
-                                               std::integer_sequence<int, Output...> /*unused*/) {
+  KILN_DETAIL_INLINE static void run(In in, Out out, std::integer_sequence<int, Input...> /*unused*/,
+                                     std::integer_sequence<int, Step...> /*unused*/,
+                                     std::integer_sequence<int, Output...> /*unused*/) {
     V values[inputs + code.length];
     ((values[Input] = in(Input)), ...);
     ((values[inputs + Step] = step<Step>(values)), ...);
@@ -47,13 +47,11 @@ struct line_transform {
   }
 
   template <int Step, class V>
-  KILN_DETAIL_INLINE static constexpr V step(const V* values) {
+  KILN_DETAIL_INLINE static V step(const V* values) {
     constexpr double factor = code.steps[Step].factor;
     constexpr int value = code.steps[Step].value;
     constexpr int addend = code.steps[Step].addend;
-    if constexpr (std::is_floating_point_v<V>) {
-      return static_cast<V>(factor) * values[value] + (addend < 0 ? V{} : values[max(addend, 0)]);
-    } else if constexpr (addend < 0) {
+    if constexpr (addend < 0) {
       return broadcast<V>(factor) * values[value];
     } else if constexpr (factor == 1) {
       return values[addend] + values[value];
@@ -79,7 +77,7 @@ class tile_transform {
   /// Reads every `in(d, h, w)`, and then calls `out(d, h, w, value)` for every result, in row-major order of `d` and
   /// `h` for each ascending `w`.
   template <class V, class In, class Out>
-  KILN_DETAIL_INLINE static constexpr void apply(In in, Out out) {
+  KILN_DETAIL_INLINE static void apply(In in, Out out) {
     V rows[along_d::inputs][along_h::inputs][along_w::outputs];
     repeat<along_d::inputs * along_h::inputs>([&](int line) KILN_DETAIL_LAMBDA_INLINE {
       const int d = line / along_h::inputs;
@@ -104,7 +102,7 @@ class tile_transform {
 
  private:
   template <int Count, class F>
-  KILN_DETAIL_INLINE static constexpr void repeat(F body) {
+  KILN_DETAIL_INLINE static void repeat(F body) {
     if constexpr (Unrolls) {
       KILN_DETAIL_UNROLL
       for (int i = 0; i < Count; ++i) body(i);

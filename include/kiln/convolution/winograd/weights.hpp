@@ -34,12 +34,13 @@ class weight_transform {
     for_each_vector(in, out, [&](index_t component, index_t vector, const tap_offsets& taps) {
       for (index_t c = channels.begin; c < channels.end; ++c) {
         T gathered[window * lanes] = {};
-        for (int i = 0; c < in.channels && i < window * lanes; ++i) {
-          if (taps[i] != absent) gathered[i] = static_cast<T>(weights[taps[i] + row_of(in, c)]);
-        }
+        const W* const row = c < in.channels ? weights + row_of(in, c) : nullptr;
+        const index_t* const offsets = taps.data();
+        for (int i = 0; row != nullptr && i < window * lanes; ++i)
+          gathered[i] = offsets[i] == absent ? 0 : static_cast<T>(row[offsets[i]]);
         T* const to = weight_block + packed_place(component, c, vector);
         if (std::is_constant_evaluated()) {
-          transform_lanes(gathered, to);
+          transform_lanes(gathered, to, std::make_integer_sequence<int, window>{});
         } else {
           transform_vector(gathered, in_order.data(), to);
         }
@@ -152,11 +153,31 @@ class weight_transform {
         });
   }
 
-  static constexpr void transform_lanes(const T* taps, T* to) {
-    for (int lane = 0; lane < lanes; ++lane) {
-      tile_transform<flow::from_weights, shape>::template apply<T>(
-          [&](int d, int h, int w) { return taps[tap_at(d, h, w) * lanes + lane]; },
-          [&](int d, int h, int w, T v) { to[point_at(d, h, w) * plane + lane] = v * scales[point_at(d, h, w)]; });
+  /// The whole transform as one matrix, by point and tap.
+  struct whole_matrix {
+    T at[points][window];
+  };
+  static constexpr whole_matrix whole = [] {
+    whole_matrix result{};
+    const matrix along[3] = {evaluation(shape.points(0), shape.taps[0]), evaluation(shape.points(1), shape.taps[1]),
+                             evaluation(shape.points(2), shape.taps[2])};
+    for (int i = 0; i < points * window; ++i) {
+      double product = scales[i / window];
+      for (int axis = 2, u = i / window, tap = i % window; axis >= 0;
+           u /= shape.points(axis), tap /= shape.taps[axis--])
+        product *= along[axis].at[u % shape.points(axis)][tap % shape.taps[axis]];
+      result.at[i / window][i % window] = static_cast<T>(product);
+    }
+    return result;
+  }();
+
+  /// For the compiler, which counts its steps: one statement for each result.
+  template <int... Tap>
+  static constexpr void transform_lanes(const T* taps, T* to, std::integer_sequence<int, Tap...> /*unused*/) {
+    for (int u = 0; u < points; ++u) {
+      const T factors[] = {whole.at[u][Tap]...};
+      T* const plane_start = to + u * plane;
+      for (int lane = 0; lane < lanes; ++lane) plane_start[lane] = ((factors[Tap] * taps[Tap * lanes + lane]) + ...);
     }
   }
 
