@@ -153,8 +153,9 @@ class guard {
 
   KILN_DETAIL_INLINE static void copy_cells(const E* src, const part& in, const point& first, T* row) {
     constexpr index_t components = p.in.held_components();
+    constexpr index_t cells = shape.points() * components;
     KILN_DETAIL_ROLLED
-    for (index_t i = 0; i < shape.points() * components; ++i) {
+    for (index_t i = 0; i < cells; ++i) {
       const auto u = static_cast<int>(i / components);
       point cell = first;
       bool exists = true;
