@@ -22,6 +22,16 @@ TEST_CASE("softmax gives a masked input no weight, and keeps NaN to its own pixe
   CHECK(dst.fault(test::softmax(x, 1, false), 0) == "");
 }
 
+TEST_CASE("log_softmax keeps the tiny logarithm of a sure class, and counts ties") {
+  using pairs = kiln::spec<float, kiln::channels_first, 3, 2>;
+  kiln::static_tensor<pairs> y(std::array{5.F, -35.F, 7.F, 7.F, -INFINITY, -INFINITY});
+  REQUIRE(kiln::log_softmax(y, y).ok());
+  CHECK(std::abs(y[0] / -std::exp(-40.0) - 1) < 2e-5);
+  CHECK(y[1] == -40);
+  CHECK(std::abs(y[2] + std::log(2.0)) < 1e-6);
+  CHECK((std::isnan(y[4]) && std::isnan(y[5])));
+}
+
 TEST_CASE("a norm is right where squares overflow or all values are equal, and keeps NaN to its own group") {
   test::values x = test::random_for<small>(1);
   test::for_each_index(x.dims, [&](const test::coordinates& at) {

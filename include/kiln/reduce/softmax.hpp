@@ -10,7 +10,7 @@ template <bool Logarithm, point Slab, axis_set Reduced, class Src, class Dst, cl
 void softmax_slab(From src, To dst) {
   using real = real_for<Src, Dst>;
   constexpr placement slots = slots_for(placed<Src>, Slab, Reduced);
-  constexpr auto power = [](auto x, auto top) { return decay(x - top); };
+  [[maybe_unused]] constexpr auto power = [](auto x, auto top) { return decay(x - top); };
   serial here;
 
   slot_values<real, slots.cells> top(maximizing::start<real>);
@@ -18,7 +18,27 @@ void softmax_slab(From src, To dst) {
 
   slot_values<total_for<real, terms_of(Slab, Reduced)>, slots.cells> total;
   slot_values<real, slots.cells> factor;
-  if constexpr (!Logarithm && std::is_same_v<To, real*>) {
+  [[maybe_unused]] constexpr auto with_top = walk_over(Slab, slots, placed<Src>, slots);
+  [[maybe_unused]] const auto finish = [&](auto f) {
+    traverse<walk_over(Slab, placed<Dst>, placed<Src>, slots, slots), real>(here, f, 1, dst, src, top.values(),
+                                                                            factor.values());
+  };
+  if constexpr (Logarithm) {
+    // The greatest input's own 1 is kept out of the sum, where it would round away a tiny rest.
+    decltype(total) ties(-1);
+    fold<with_top, real, summing>([](auto x, auto greatest) { return where(x - greatest == 0, 1, 0); }, 1, +ties.of,
+                                  src, top.values());
+    fold<with_top, real, summing>(
+        [](auto x, auto greatest) { return where(x - greatest == 0, 0, decay(x - greatest)); }, 1, +total.of, src,
+        top.values());
+    factor.assign(
+        [](auto lesser, auto equal) {
+          const auto rest = lesser + equal;
+          return where((rest >= 0) & (rest < 1), log_of_one_plus(rest), kiln::log(1 + rest));
+        },
+        total, ties);
+    finish([](auto x, auto greatest, auto by) { return as_computed(x - greatest) - by; });
+  } else if constexpr (std::is_same_v<To, real*>) {
     // dst loses nothing, so it can keep the exponentials.
     traverse<walk_over(Slab, placed<Dst>, placed<Src>, slots), real>(here, power, 1, dst, src, top.values());
     fold<walk_over(Slab, slots, placed<Dst>), real, summing>(unchanged{}, 1, +total.of, read_only(dst));
@@ -26,13 +46,9 @@ void softmax_slab(From src, To dst) {
     traverse<walk_over(Slab, placed<Dst>, placed<Dst>, slots), real>(
         here, [](auto x, auto by) { return x * by; }, 1, dst, read_only(dst), factor.values());
   } else {
-    fold<walk_over(Slab, slots, placed<Src>, slots), real, summing>(power, 1, +total.of, src, top.values());
-    factor.assign([](auto sum) { return Logarithm ? kiln::log(sum) : 1 / sum; }, total);
-    constexpr auto result = [](auto x, auto greatest, auto by) {
-      return Logarithm ? as_computed(x - greatest) - by : decay(x - greatest) * by;
-    };
-    traverse<walk_over(Slab, placed<Dst>, placed<Src>, slots, slots), real>(here, result, 1, dst, src, top.values(),
-                                                                            factor.values());
+    fold<with_top, real, summing>(power, 1, +total.of, src, top.values());
+    factor.assign([](auto sum) { return 1 / sum; }, total);
+    finish([](auto x, auto greatest, auto by) { return decay(x - greatest) * by; });
   }
 }
 
