@@ -48,6 +48,9 @@ void check_max_route() {
     check_max<spec<float, channels_first, 1, 3, 9, 150>,
               pool_config{.kernel = {3, 37}, .stride = {1, 20}, .padding = {1, 34}}, channels_first, channels_last,
               kiln::blocked<4>>(I);
+  } else if constexpr (I == 17) {  // Several vectors of channels at once, and gradients scattered with a stride.
+    check_max<spec<float, channels_last, 1, 64, 3, 14, 9>,
+              pool_config{.kernel = {3, 12, 3}, .stride = {1, 2, 1}, .padding = {1, 5, 2}, .dilation = {1, 1, 2}}>(I);
   } else if constexpr (I == 16) {  // Sliding along three axes, through tiles.
     check_max<spec<kiln::bfloat16, channels_first, 1, 11, 7, 23, 3>,
               pool_config{.kernel = {3, 10, 2}, .stride = 1, .padding = {2, 9, 0}}>(I);
@@ -72,6 +75,8 @@ void check_avg_route() {
     test::check_avg_pool<spec<float, channels_first, 2, 6, 11, 9>,
                          pool_config{.kernel = {4, 9}, .stride = {3, 1}, .padding = {2, 0}, .count_padding = false},
                          channels_first, channels_last, test::halo>(I);
+  } else if constexpr (I == 18) {  // Global, with several vectors of channels at once.
+    test::check_avg_pool<spec<float, channels_last, 2, 64, 17, 17>, pool_config{.kernel = 17}>(I);
   } else if constexpr (I == 15) {  // Spans with inputs between them.
     test::check_avg_pool<spec<kiln::float16, test::halo, 1, 2, 5, 131>,
                          pool_config{.kernel = {2, 19}, .stride = {2, 23}, .padding = {0, 15}}>(I);
@@ -81,7 +86,7 @@ void check_avg_route() {
 }  // namespace
 
 TEST_CASE("pooling agrees with the reference on every route") {
-  test::for_share_of<17>([]<int I>() {
+  test::for_share_of<19>([]<int I>() {
     check_max_route<I>();
     check_avg_route<I>();
   });

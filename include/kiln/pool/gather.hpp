@@ -1,5 +1,5 @@
-// The kernel of both backward passes. Each input gathers from the windows that cover it, so it is written once, and
-// nothing is zeroed first. No winner is used as an address unless it lies in the task's box, so no workspace can
+// The usual kernel of the backward passes. Each input gathers from the windows that cover it, so it is written once,
+// and nothing is zeroed first. No winner is used as an address unless it lies in the task's box, so no workspace can
 // mislead it.
 #pragma once
 

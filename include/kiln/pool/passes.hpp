@@ -8,6 +8,7 @@
 #include <kiln/pool/quads.hpp>
 #include <kiln/pool/reduce.hpp>
 #include <kiln/pool/route.hpp>
+#include <kiln/pool/scatter.hpp>
 #include <kiln/pool/slide.hpp>
 #include <kiln/tensor/optional.hpp>
 #include <span>
@@ -67,11 +68,12 @@ class pool_pass {
       tiling.dst.x[2] + (plan.across_pixels ? Layer::width.kernel + 3 * plan.pixels() : 0);
   static constexpr point line{1, plan.run > 0 ? plan.run : tiling.dst.c, {1, 1, line_pixels}};
   using line_tile = pool_tile<Layer, line, real, (slides_once ? plan.across_pixels : slides), slices_tile::end>;
+  using sums_tile = pool_tile<Layer, tiling.largest(), double, gathers && plan.scatters, line_tile::end>;
 
   static constexpr no_operand no{};
 
  public:
-  static constexpr scratch_need need{.per_thread = line_tile::end};
+  static constexpr scratch_need need{.per_thread = sums_tile::end};
 
   /// `workspace` is null if no winners are wanted, and `described` is that argument.
   template <class Executor, class Given, class... Described>
@@ -222,7 +224,9 @@ class pool_pass {
   template <class DiffDst, class Winners, class DiffSrc>
   KILN_DETAIL_INLINE static void gather(const pool_box& box, const pool_box& outputs, std::byte* memory,
                                         DiffDst diff_dst, Winners winners, DiffSrc diff_src) {
-    if constexpr (plan.separates_gather) {
+    if constexpr (plan.scatters) {
+      scatter_gradients<Layer>(box, outputs, diff_dst, winners, sums_tile::holding(box, memory), diff_src);
+    } else if constexpr (plan.separates_gather) {
       const pool_box middle = between(box, outputs);
       const auto sums = middle_tile::holding(middle, memory);
       const auto columns = picks_for<Winners>(middle, memory);

@@ -74,7 +74,8 @@ struct pool_plan {
   /// Whether a kernel runs twice, along rows and across rows, with a tile between.
   bool separates_reduce = false;
   bool separates_gather = false;
-  bool slides = false;  ///< Whether maxima without winners take that walk.
+  bool slides = false;    ///< Whether maxima without winners take that walk.
+  bool scatters = false;  ///< Whether the walks that write `diff_src` send each gradient to its winner.
 
   [[nodiscard]] constexpr bool separates(pool_walk walk) const {
     const bool searches = walk == pool_walk::reduce || walk == pool_walk::refind;
@@ -176,7 +177,10 @@ constexpr pool_plan plan_pool_lanes(pool_problem p, const machine& target) {
   const pool_axis& w = g.x[2];
   const bool few = g.channels < 4;
   const bool rows = p.src.spatial[2] == 1 && p.dst.spatial[2] == 1 && w.extent() <= 4096;
-  if (rows && w.stride <= (few ? 8 : 4) && w.output >= (few ? 2 : 4)) {
+  // So it is where long windows leave a row little but edges.
+  const bool edges = w.kernel > 8 && w.output < 3 * w.kernel && g.channels >= most && !p.quantized &&
+                     tiles_suffice(g, {.lanes = most}, p.lane_bytes);
+  if (rows && !edges && w.stride <= (few ? 8 : 4) && w.output >= (few ? 2 : 4)) {
     const int lanes =
         p.quantized ? lanes_within(min(w.input, w.output), most) : target.lanes_for(w.output, p.lane_bytes);
     if (lanes > 1) return {.lanes = lanes, .across_pixels = true, .run = 1};
@@ -208,7 +212,11 @@ constexpr pool_plan plan_pool(const pool_problem& p, const machine& target) {
   // The gain must pay for the tile. A gather's taps are cheaper, so it needs more.
   const double gain = tiles_suffice(g, plan, p.lane_bytes) ? separation_gain(g) : 0;
   plan.separates_reduce = gain > 1.25;
-  plan.separates_gather = gain > 1.4 && plan.span_lanes == 0;
+  // A scatter takes one lane at a time, where a gather asks each window over an input.
+  const index_t asked = gain > 1.4 ? g.x[0].overlap() * g.x[1].overlap() + g.x[2].overlap()
+                                   : g.x[0].overlap() * g.x[1].overlap() * g.x[2].overlap();
+  plan.scatters = !p.averages && plan.span_lanes == 0 && asked >= max(3 * plan.lanes, 12);
+  plan.separates_gather = gain > 1.4 && plan.span_lanes == 0 && !plan.scatters;
   plan.slides = suits_sliding(g, plan, p.lane_bytes);
   return plan;
 }

@@ -7,6 +7,7 @@
 #include <kiln/pool/spans.hpp>
 #include <kiln/pool/walk.hpp>
 #include <kiln/simd/shuffle.hpp>
+#include <numeric>
 
 namespace kiln::detail::inline KILN_DETAIL_TARGET {
 
@@ -64,6 +65,14 @@ struct window_kernel {
 
   static constexpr bool spans = Layer::plan.span_lanes > 0 && Layer::half != pool_half::across_rows;
 
+  /// How many vectors of channels go through a window side by side. One alone would wait for its own sum at every tap
+  /// of a large window, and use only a part of each cache line.
+  static constexpr index_t together = [] {
+    const bool suits = Layer::plan.run == 0 && V::lanes > 1 && Layer::whole::cells > most_unrolled_cells;
+    return suits && Traits.channels > 0 && Traits.channels % V::lanes == 0 ? std::gcd(Traits.channels / V::lanes, 4)
+                                                                           : 1;
+  }();
+
   /// Lanes of pixels load this many vectors for a tap, and pick from them.
   static constexpr index_t loads = across_pixels ? width.stride : 1;
 
@@ -84,28 +93,47 @@ struct window_kernel {
   /// From here on, the operands start at this row of outputs, and at the first row of its windows.
   KILN_DETAIL_LOOP void reduce_row(index_t count, index_t d, index_t h, interval row) const {
     for_each_place<places, across_pixels>(row, [&](index_t w, auto inner) KILN_DETAIL_LOOP_BODY {
-      for_each_vector<Layer>(count, [&](index_t c) KILN_DETAIL_LOOP_BODY { reduce<inner.value>(c, d, h, w); });
+      if constexpr (together > 1) {
+        KILN_DETAIL_ROLLED
+        for (index_t c = 0; c < count; c += together * V::lanes) reduce<inner.value>(c, d, h, w);
+      } else {
+        for_each_vector<Layer>(count, [&](index_t c) KILN_DETAIL_LOOP_BODY { reduce<inner.value>(c, d, h, w); });
+      }
     });
   }
 
   template <bool Inner>
   KILN_DETAIL_LOOP void reduce(index_t c, index_t d, index_t h, index_t w) const {
-    auto reducer = make_reducer<Inner>(c, w);
-    take_window<Inner, unrolls && (Inner || across_pixels)>(reducer, c, d, h, w);
-    if constexpr (std::is_same_v<decltype(reducer), peak_reducer<V>> && !Layer::quantized) {
-      if (reducer.met_nan()) [[unlikely]] {
-        max_reducer<V> search;
-        take_window<false, false>(search, c, d, h, w);
-        reducer.value = search.value;
-      }
+    decltype(choose_reducer()) reducers[together];
+    if constexpr (Wanted::given) {
+      KILN_DETAIL_UNROLL
+      for (index_t i = 0; i < together; ++i)
+        reducers[i].value = load_in_row<Layer, width.output, Inner>(wanted.at(c + i * V::lanes, 0, 0, w), w);
+    }
+    take_window<Inner, unrolls && (Inner || across_pixels)>(reducers, c, d, h, w);
+    unrolled<together>(
+        [&](auto i) KILN_DETAIL_LOOP_BODY { finish<Inner>(reducers[i.value], c + i.value * V::lanes, d, h, w); });
+  }
+
+  /// For a window with a NaN, which the quicker reducers cannot place.
+  [[nodiscard]] KILN_DETAIL_LOOP max_reducer<V> search(index_t c, index_t d, index_t h, index_t w) const {
+    max_reducer<V> one[1];
+    take_window<false, false>(one, c, d, h, w);
+    return one[0];
+  }
+
+  template <bool Inner, class Reducer>
+  KILN_DETAIL_LOOP void finish(Reducer& reducer, index_t c, index_t d, index_t h, index_t w) const {
+    if constexpr (std::is_same_v<Reducer, peak_reducer<V>> && !Layer::quantized) {
+      if (reducer.met_nan()) [[unlikely]]
+        reducer.value = search(c, d, h, w).value;
     } else if constexpr (Wanted::given) {
       if (has_nan(reducer.value)) [[unlikely]] {
         // Nothing equals a NaN, but a maximum finds the last one.
-        max_reducer<V> search;
-        take_window<false, false>(search, c, d, h, w);
-        const mask<V> found = compare<relation::unordered>(mask<V>::all(), search.value, search.value);
+        const max_reducer<V> last = search(c, d, h, w);
+        const mask<V> found = compare<relation::unordered>(mask<V>::all(), last.value, last.value);
         reducer.payload =
-            blend(compare<relation::unordered>(found, reducer.value, reducer.value), search.payload, reducer.payload);
+            blend(compare<relation::unordered>(found, reducer.value, reducer.value), last.payload, reducer.payload);
       }
     }
 
@@ -136,12 +164,11 @@ struct window_kernel {
     }
   }
 
-  template <bool Inner>
-  [[nodiscard]] KILN_DETAIL_INLINE auto make_reducer(index_t c, index_t w) const {
+  static auto choose_reducer() {
     if constexpr (Layer::averages) {
       return sum_reducer<V, Layer::cells, Layer::room>{};
     } else if constexpr (Wanted::given) {
-      return match_reducer<V>{load_in_row<Layer, width.output, Inner>(wanted.at(c, 0, 0, w), w)};
+      return match_reducer<V>{};
     } else if constexpr (Layer::quantized || (!Picked::given && Layer::plan.lanes > 1)) {
       return peak_reducer<V>{};
     } else {
@@ -149,13 +176,13 @@ struct window_kernel {
     }
   }
 
-  template <bool Inner, bool Unroll, class Reducer>
-  KILN_DETAIL_LOOP void take_window(Reducer& reducer, index_t c, index_t d, index_t h, index_t w) const {
+  template <bool Inner, bool Unroll, class Reducers>
+  KILN_DETAIL_LOOP void take_window(Reducers& reducers, index_t c, index_t d, index_t h, index_t w) const {
     constexpr bool small = Unroll && Layer::cells <= most_unrolled_cells;
     for_each_tap<Layer::depth, small>(d, [&](index_t kd, index_t deep) KILN_DETAIL_LOOP_BODY {
       for_each_tap<Layer::height, small>(h, [&](index_t kh, index_t high) KILN_DETAIL_LOOP_BODY {
-        take_row<Inner, Unroll>(reducer, {0, c, {deep, high, width.start(w)}}, w, Layer::row_cell(kd, kh));
-        reducer.settle();
+        take_row<Inner, Unroll>(reducers, {0, c, {deep, high, width.start(w)}}, w, Layer::row_cell(kd, kh));
+        settle(reducers);
       });
     });
   }
@@ -179,30 +206,43 @@ struct window_kernel {
   }
 
   /// Takes the taps along one row of the window at `w`, whose tap 0 lies at `first` and has the number `cell`.
-  template <bool Inner, bool Unroll, class Reducer>
-  KILN_DETAIL_LOOP void take_row(Reducer& reducer, const point& first, index_t w, index_t cell) const {
+  template <bool Inner, bool Unroll, class Reducers>
+  KILN_DETAIL_LOOP void take_row(Reducers& reducers, const point& first, index_t w, index_t cell) const {
     if constexpr (Unroll) {
       unrolled<width.kernel>([&](auto i) KILN_DETAIL_LOOP_BODY {
         // Taps within one stride pick from the same loads, which the compiler then shares.
         constexpr index_t k = width.kernel - 1 - i.value;
         constexpr index_t phase = k * width.dilation % loads;
-        take<Inner, phase, (across_pixels ? k == 0 : k < width.stride)>(
-            reducer, first, first.x[2] + k * width.dilation - phase, w, cell + k);
+        take_each<Inner, phase, (across_pixels ? k == 0 : k < width.stride)>(
+            reducers, first, first.x[2] + k * width.dilation - phase, w, cell + k);
       });
     } else {
       const interval taps = Inner || across_pixels ? interval{0, width.kernel} : width.taps(w);
       if constexpr (spans) {
-        if (take_span(reducer, first, taps, w, cell)) return;
+        if (take_span(reducers[0], first, taps, w, cell)) return;
       }
       KILN_DETAIL_ROLLED
       for (index_t k = taps.end - 1; k >= taps.begin; --k) {
-        take<Inner, 0, false>(reducer, first, first.x[2] + k * width.dilation, w, cell + k);
-        if (width.kernel > most_plain_terms && k % most_plain_terms == 0) reducer.settle();
+        take_each<Inner, 0, false>(reducers, first, first.x[2] + k * width.dilation, w, cell + k);
+        if (width.kernel > most_plain_terms && k % most_plain_terms == 0) settle(reducers);
       }
     }
   }
 
-  /// Takes those taps in vectors, unless they are too few for that, or a maximum meets a NaN.
+  template <bool Inner, index_t Phase, bool Lead, class Reducer, std::size_t Count>
+  KILN_DETAIL_LOOP void take_each(Reducer (&reducers)[Count], const point& row, index_t x, index_t w,
+                                  index_t cell) const {
+    unrolled<Count>([&](auto i) KILN_DETAIL_LOOP_BODY {
+      take<Inner, Phase, Lead>(reducers[i.value], {0, row.c + i.value * V::lanes, row.x}, x, w, cell);
+    });
+  }
+
+  template <class Reducer, std::size_t Count>
+  KILN_DETAIL_LOOP static void settle(Reducer (&reducers)[Count]) {
+    unrolled<Count>([&](auto i) KILN_DETAIL_LOOP_BODY { reducers[i.value].settle(); });
+  }
+
+  /// Takes a row's taps in vectors, unless they are too few for that, or a maximum meets a NaN.
   template <class Reducer>
   KILN_DETAIL_LOOP bool take_span(Reducer& reducer, const point& first, interval taps, index_t w, index_t cell) const {
     using W = vec<typename Layer::real, Layer::plan.span_lanes>;

@@ -78,7 +78,7 @@ struct max_reducer {
 /// The payload of the first tap that equals `value`, or else zero.
 template <class V>
 struct match_reducer {
-  V value;
+  V value{};
   V payload{};
 
   KILN_DETAIL_INLINE void take(V x, V its_payload, mask<V> valid) {

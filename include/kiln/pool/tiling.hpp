@@ -37,6 +37,9 @@ struct pool_tiling {
   /// The same between the two halves of a separated pass: rows of inputs, pooled along their length.
   [[nodiscard]] constexpr point middle() const { return {src.n, src.c, {src.x[0], src.x[1], dst.x[2]}}; }
 
+  /// The largest box.
+  [[nodiscard]] constexpr point largest() const { return {step.n, src.c, step.x}; }
+
   /// And once the rows of each slice have been pooled too.
   [[nodiscard]] constexpr point slices() const { return {src.n, src.c, {src.x[0], dst.x[1], dst.x[2]}}; }
 
@@ -81,7 +84,7 @@ class pool_cutter {
       step.n = g_.batch == dynamic ? samples : ceil_div(g_.batch, ceil_div(g_.batch, samples));
       best = with_step(step);
     }
-    if (walk_ == pool_walk::slide) return cut_for_sliding(best);
+    if (walk_ == pool_walk::slide || scatters()) return cut_in_windows(best);
     while (true) {
       const pool_tiling next = halve(best);
       const bool few = best.tasks(max(g_.batch, 1)) < enough_tasks && work(best) >= 2 * least_work();
@@ -127,9 +130,13 @@ class pool_cutter {
     return saturating_mul(pixels, saturating_mul(p.n * p.c, lane_bytes_));
   }
 
+  [[nodiscard]] constexpr bool scatters() const { return plan_.scatters && !writes_dst(walk_); }
+
   [[nodiscard]] constexpr index_t largest_tile(const pool_tiling& t) const {
-    return max(max(plan_.stage_src ? bytes(t.src) : 0, plan_.stage_dst ? bytes(t.dst) : 0),
-               max(plan_.separates(walk_) ? bytes(t.middle()) : 0, walk_ == pool_walk::slide ? bytes(t.slices()) : 0));
+    index_t most = max(plan_.stage_src ? bytes(t.src) : 0, plan_.stage_dst ? bytes(t.dst) : 0);
+    if (plan_.separates(walk_)) most = max(most, bytes(t.middle()));
+    if (walk_ == pool_walk::slide) most = max(most, bytes(t.slices()));
+    return scatters() ? max(most, saturating_mul(bytes(t.largest()), 8 / lane_bytes_)) : most;
   }
 
   [[nodiscard]] constexpr pool_tiling with_step(const point& step) const {
@@ -184,11 +191,13 @@ class pool_cutter {
     return best;
   }
 
-  /// Sliding is only quick over several windows' worth of outputs. So the channels are cut first, and then whichever
-  /// side is the most windows long.
-  [[nodiscard]] constexpr pool_tiling cut_for_sliding(pool_tiling t) const {
+  /// Sliding and scattering are only quick in boxes that are several windows long. So the channels are cut first, and
+  /// then whichever side is the most windows long.
+  [[nodiscard]] constexpr pool_tiling cut_in_windows(pool_tiling t) const {
     // A layer with one tile may give it the room of several.
-    const index_t most_bytes = (plan_.stage_src || plan_.stage_dst || g_.x[0].kernel > 1 ? 3 : 8) * pool_tile_bytes;
+    const index_t most_bytes =
+        (plan_.stage_src || plan_.stage_dst || g_.x[0].kernel > 1 || walk_ == pool_walk::refind ? 3 : 8) *
+        pool_tile_bytes;
     const index_t line = round_up(max(64 / lane_bytes_, 1), channel_unit());
     while (true) {
       const bool too_large = largest_tile(t) > most_bytes;
@@ -199,7 +208,7 @@ class pool_cutter {
       const auto windows = [&](std::size_t i) {
         return step.x[i] <= (i == 2 ? pixel_unit() : 1)
                    ? 0
-                   : static_cast<double>(step.x[i]) / static_cast<double>(g_.x[i].kernel);
+                   : static_cast<double>(step.x[i]) / static_cast<double>(g_.x[i].extent());
       };
       std::size_t side = 0;
       for (std::size_t i = 1; i < 3; ++i) side = windows(i) > windows(side) ? i : side;
