@@ -12,7 +12,7 @@ namespace kiln {
 namespace detail::inline KILN_DETAIL_TARGET {
 
 template <class X>
-using limits_of = std::numeric_limits<typename X::element>;
+using lane_limits = std::numeric_limits<typename X::element>;
 
 /// The C library's sine or cosine, lane by lane.
 template <bool Cosine, simd X>
@@ -70,12 +70,12 @@ KILN_DETAIL_INLINE X exp(X x) {
   constexpr double overflowing = (detail::exponent_bias<X> + 1) * step;
   const X kept = detail::kept_between(x, detail::vanishing<X> + step, overflowing + step / 4);
   const X half = detail::as_computed(detail::power_of_two<-1>(kept, detail::log2_of_e).value());
-  return where(x > overflowing + step / 4, detail::limits_of<X>::infinity(), half + half);
+  return where(x > overflowing + step / 4, detail::lane_limits<X>::infinity(), half + half);
 }
 
 template <detail::simd X>
 KILN_DETAIL_INLINE X log(X x) {
-  using limits = detail::limits_of<X>;
+  using limits = detail::lane_limits<X>;
   constexpr int bits = detail::fraction_bits<X>;
   const auto subnormal = x < limits::min();
   const auto words = detail::bits_of(where(subnormal, x * detail::all_whole<X>, x)).raw;
@@ -116,13 +116,13 @@ KILN_DETAIL_INLINE X pow(A base, B exponent) {
     if (exponent == 2) return x * x;
     if (exponent == 3) return x * x * x;
   }
-  constexpr auto infinity = detail::limits_of<X>::infinity();
+  constexpr auto infinity = detail::lane_limits<X>::infinity();
   const X size = absolute(x);
   const X power = where(size == 0, where(y > 0, 0, -y * infinity), exp(y * log(size)));
   const X magnitude = where((y == 0) | ((size == 1) & ((x > 0) | (y == y))), 1, power);
   const auto whole = floor(y) == y;
   const X result = where(whole & (floor(y * 0.5) != y * 0.5), detail::times_sign(magnitude, x), magnitude);
-  return where((x < 0) & (size <= detail::limits_of<X>::max()) & !whole, detail::limits_of<X>::quiet_NaN(), result);
+  return where((x < 0) & (size <= detail::lane_limits<X>::max()) & !whole, detail::lane_limits<X>::quiet_NaN(), result);
 }
 
 }  // namespace KILN_DETAIL_TARGET
