@@ -24,7 +24,7 @@ struct dsp_bytes : plain_bytes {
 
   template <int Rows, std::uint8_t Flip>
   KILN_DETAIL_INLINE static void stage(const void* from, std::int32_t* to) {
-    const two halves = widened<std::int8_t>(word_at<Flip>(from));
+    two halves = widened<std::int8_t>(word_at<Flip>(from));
     to[0] = halves.first;
     to[Rows] = halves.second;
   }
@@ -42,8 +42,8 @@ struct dsp_bytes : plain_bytes {
 
   template <class E>
   KILN_DETAIL_INLINE static void multiply_lanes(quad (&sums)[1], const E* x, const std::int32_t*& weights) {
-    const two a = widened<E>(word_at<0>(x));
-    const two b = widened<std::int8_t>(*weights++);
+    two a = widened<E>(word_at<0>(x));
+    two b = widened<std::int8_t>(*weights++);
     auto& s = sums[0].at;
     asm volatile("smlabb %0, %2, %3, %0\n\tsmlatt %1, %2, %3, %1"
                  : "+r"(s[0]), "+r"(s[2])
@@ -62,6 +62,7 @@ struct dsp_bytes : plain_bytes {
   }
 
  private:
+  /// Variables of this type are never const, which would make GCC 12 keep them in memory.
   struct two {
     std::int32_t first;
     std::int32_t second;
@@ -111,7 +112,7 @@ struct dsp_bytes : plain_bytes {
   template <int X, int W, int Rows, int Columns>
   KILN_DETAIL_INLINE static void multiply_half(std::int32_t (&sums)[Rows][Columns], const std::int32_t* staged, two w,
                                                [[maybe_unused]] const std::int32_t* weights) {
-    const two x = load<X, (Rows > 1 ? 2 : 1)>(staged);
+    two x = load<X, (Rows > 1 ? 2 : 1)>(staged);
     add_block<0, 0>(sums, x, w);
     if constexpr (Columns == 4) add_block<0, 2>(sums, x, widened<std::int8_t>(load<W, 1>(weights).first));
     if constexpr (Rows == 4) add_block<2, 0>(sums, load<X + 2, 2>(staged), w);
@@ -122,9 +123,9 @@ struct dsp_bytes : plain_bytes {
                                                const std::int32_t* weights) {
     constexpr int first = Step * Columns;
     constexpr int second = first + Columns / 2;
-    const two w = widened<std::int8_t>(load<first, 1>(weights).first);
+    two w = widened<std::int8_t>(load<first, 1>(weights).first);
     multiply_half<2 * Step * Rows, first + 1>(sums, staged, w, weights);
-    const two next = Columns == 1 ? two{w.second, 0} : widened<std::int8_t>(load<second, 1>(weights).first);
+    two next = Columns == 1 ? two{w.second, 0} : widened<std::int8_t>(load<second, 1>(weights).first);
     multiply_half<(2 * Step + 1) * Rows, second + 1>(sums, staged, next, weights);
   }
 };
