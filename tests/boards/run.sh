@@ -21,7 +21,9 @@ refuse_symbols() {
 }
 heap='malloc|sbrk|operator new|__cxa_(throw|allocate)'
 
-for test in layers operators; do
+tests=(layers operators)
+[[ $2 != m55 ]] || tests+=(floats)
+for test in "${tests[@]}"; do
   build_for_board "$build/$test.elf" "$here/$test.cc" "-I$here/.." "-DFIRST_CASE=$first" "-DLAST_CASE=$last" \
     -DKILN_TEST_SHARE_INDEX=0 -DKILN_TEST_SHARE_COUNT=1 "${options[@]}"
   run_on_board "$build/$test.elf" || fail "$test.cc failed on $2"

@@ -143,34 +143,36 @@ constexpr layer_case numbered_layer_case(int number) {
 }
 
 template <class Config>
-constexpr Config config_of(const layer_case& c) {
+constexpr Config config_of(const layer_case& c, bool real) {
   const auto last = [&](const layer_case::triple& t) {
     return c.rank == 1 ? kiln::axes(t[2]) : c.rank == 2 ? kiln::axes(t[1], t[2]) : kiln::axes(t[0], t[1], t[2]);
   };
-  return {.out_channels = c.out_channels,
-          .kernel = last(c.kernel),
-          .stride = last(c.stride),
-          .pre_padding = last(c.before),
-          .post_padding = last(c.after),
-          .groups = c.groups,
-          .dilation = last(c.dilation),
-          .activation = std::array{kiln::activation{}, kiln::relu, kiln::clamp(-1, 6)}[c.activation],
-          // The budgets are a microcontroller's.
-          .scratch_budget = kiln::detail::this_machine.integers == kiln::detail::product::bytes ? c.budget : 0};
+  return {
+      .out_channels = c.out_channels,
+      .kernel = last(c.kernel),
+      .stride = last(c.stride),
+      .pre_padding = last(c.before),
+      .post_padding = last(c.after),
+      .groups = c.groups,
+      .dilation = last(c.dilation),
+      .activation = std::array{kiln::activation{}, kiln::relu, kiln::clamp(-1, 6)}[c.activation],
+      // The budgets are a microcontroller's.
+      .scratch_budget = !real && kiln::detail::this_machine.integers == kiln::detail::product::bytes ? c.budget : 0};
 }
 
-template <int Number>
+/// With `Real`, the same shape in float.
+template <int Number, bool Real = false>
 constexpr auto operator_of() {
   constexpr layer_case c = numbered_layer_case(Number);
-  using S = std::conditional_t<c.unsigned_src, std::uint8_t, std::int8_t>;
-  using D = std::conditional_t<c.unsigned_dst, std::uint8_t, std::int8_t>;
+  using S = std::conditional_t<Real, float, std::conditional_t<c.unsigned_src, std::uint8_t, std::int8_t>>;
+  using D = std::conditional_t<Real, float, std::conditional_t<c.unsigned_dst, std::uint8_t, std::int8_t>>;
   using Src = kiln::detail::spec_with_extent<S, numbered_layout<c.src_layout, c.rank>, c.rank,
                                              kiln::detail::point{c.batch, c.in_channels, c.size}>;
   using DstLayout = numbered_layout<c.dst_layout, c.rank>;
   if constexpr (c.transposed) {
-    return std::type_identity<kiln::deconv<Src, config_of<kiln::deconv_config>(c), D, DstLayout>>{};
+    return std::type_identity<kiln::deconv<Src, config_of<kiln::deconv_config>(c, Real), D, DstLayout>>{};
   } else {
-    return std::type_identity<kiln::conv<Src, config_of<kiln::conv_config>(c), D, DstLayout>>{};
+    return std::type_identity<kiln::conv<Src, config_of<kiln::conv_config>(c, Real), D, DstLayout>>{};
   }
 }
 

@@ -46,7 +46,8 @@ inline std::int64_t requantized(std::int64_t sum, double real, kiln::rounding ro
   return t < 0 ? -halves_up(-t, -shift) : halves_up(t, -shift);
 }
 
-inline int expected_output(const layer_case& c, const layer_data& d, index_t n, index_t o,
+/// The bias and the products of one output.
+inline std::int64_t sum_at(const layer_case& c, const layer_data& d, index_t n, index_t o,
                            const layer_case::triple& at) {
   const index_t inputs = c.in_channels / c.groups, outputs = c.out_channels / c.groups, group = o / outputs;
   const index_t taps = c.kernel[0] * c.kernel[1] * c.kernel[2];
@@ -65,8 +66,13 @@ inline int expected_output(const layer_case& c, const layer_data& d, index_t n, 
       sum += ((c.unsigned_src ? byte : (byte ^ 128) - 128) - d.src_map.zero_point) * d.weights[filter * taps + tap];
     }
   }
+  return sum;
+}
+
+inline int expected_output(const layer_case& c, const layer_data& d, index_t n, index_t o,
+                           const layer_case::triple& at) {
   const double real = static_cast<double>(d.src_map.scale) * d.scales[o] / d.dst_map.scale;
-  std::int64_t steps = requantized(sum, real, d.rounding);
+  std::int64_t steps = requantized(sum_at(c, d, n, o, at), real, d.rounding);
   if (c.activation == 1) steps = std::max<std::int64_t>(steps, 0);
   if (c.activation == 2)
     steps = std::clamp(steps, std::int64_t{std::lround(-1 / d.dst_map.scale)},

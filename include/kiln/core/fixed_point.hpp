@@ -89,7 +89,7 @@ constexpr bool is_bound(activation a) {
 
 /// The range of `E` within the bounds of an activation, which are divided by the scale in float, as in TFLite.
 template <class E>
-constexpr step_range range_of(activation a, affine q) {
+constexpr step_range step_range_of(activation a, affine q) {
   const step_range whole{lowest_value<E> - q.zero_point, lowest_value<E> + 255 - q.zero_point};
   const auto steps = [&](double bound) {
     const double limit = clamped(512.0 * q.scale, 0.0, 3.4e38);  // So that neither it nor its quotient overflows.

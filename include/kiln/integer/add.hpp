@@ -27,7 +27,7 @@ class integer_adder {
   static constexpr multiplier from_a = multiplier_of(Config.a.scale / common);
   static constexpr multiplier from_b = multiplier_of(Config.b.scale / common);
   static constexpr multiplier to_dst = multiplier_of(common / (1 << headroom) / Config.dst.scale);
-  static constexpr step_range range = range_of<std::int8_t>(Config.activation, Config.dst);
+  static constexpr step_range range = step_range_of<std::int8_t>(Config.activation, Config.dst);
 
   /// scaled(), for |x| <= 2^29. Its rounding constants cannot overflow, and so cost less.
   template <multiplier M>

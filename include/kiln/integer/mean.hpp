@@ -37,7 +37,7 @@ status mean(const Src& src, Dst&& dst) {
   static_assert(fits || !agree, "kiln: integer::mean takes from 1 to 2^23 elements into each output");
   if constexpr (agree && fits && hold_int8<Src, Dst>() && are_int8_maps<SrcMap, DstMap>()) {
     constexpr multiplier scale = divided(multiplier_of(static_cast<double>(SrcMap.scale) / DstMap.scale), count);
-    constexpr step_range range = range_of<std::int8_t>({}, DstMap);
+    constexpr step_range range = step_range_of<std::int8_t>({}, DstMap);
     const auto write = [&, x = src.data(), y = dst.data()](const point& extent) KILN_DETAIL_LAMBDA_INLINE {
       for_each_cell(extent, [&](const point& at) KILN_DETAIL_LAMBDA_INLINE {
         // On each axis, either `at` or the step is 0, so their offsets add up.

@@ -38,6 +38,15 @@ struct machine {
   double masked_load_cost = 2;
   double streamed_vector_cost = 0;  ///< Lost on each vector from the second cache. Tiles of 32 registers hide it.
   double narrow_vector_cost = 1;    ///< Of a multiply-add on less than the whole width.
+  /// The bytes of vectors that are too few for other work, but of which eight hold a tile of floats.
+  int tile_vector_bytes = 0;
+
+  /// The machine that such a tile is planned for.
+  [[nodiscard]] constexpr machine for_float_tiles() const {
+    machine m = *this;
+    if (tile_vector_bytes > 0) m.vector_bytes = tile_vector_bytes, m.registers = 8;
+    return m;
+  }
 
   [[nodiscard]] constexpr bool has_vectors() const { return vector_bytes > 0; }
   /// How much stays near the core. Without a cache, all memory is equally near.
@@ -95,6 +104,9 @@ inline constexpr machine this_machine = [] {
   m.integers = product::unsigned_quads;
 #elif defined(KILN_DETAIL_NEON) && defined(__ARM_FEATURE_DOTPROD)
   m.integers = product::signed_quads;
+#endif
+#if defined(KILN_DETAIL_HELIUM) && (__ARM_FEATURE_MVE & 2) != 0
+  m.tile_vector_bytes = 16;
 #endif
   return m;
 }();

@@ -30,15 +30,20 @@ struct direct_algorithm {
   static constexpr ranked_tiles candidates(const request& r, const machine& target) {
     const bool serves = r.purpose != conv_job::gradient && r.problem.allowed != algorithm::winograd &&
                         r.problem.multiply != product::bytes;
-    return serves ? rank_tiles(r, target) : ranked_tiles{};
+    return serves ? rank_tiles(r, seen_by(r.problem, target)) : ranked_tiles{};
   }
 
   static constexpr direct_plan plan(const request& r, const machine& target, const register_tile& chosen) {
-    return task_planner(r, target, chosen).plan();
+    return task_planner(r, seen_by(r.problem, target), chosen).plan();
   }
 
   template <direct_plan Plan, conv_job Job>
   using kernel = direct_pass<layer_for<Plan, Job>>;
+
+ private:
+  static constexpr machine seen_by(const conv_problem& p, const machine& target) {
+    return p.src_kind == element_kind::f32 && p.dst_kind == element_kind::f32 ? target.for_float_tiles() : target;
+  }
 };
 
 }  // namespace kiln::detail::inline KILN_DETAIL_TARGET

@@ -107,7 +107,7 @@ class preparing<Front, true> : public Front {
   static constexpr void write(const prepare_arguments& a, word* to) {
     const requantization q = requantization_of(a.quantization);
     const integer_constants constants{q.src.zero_point, q.dst.zero_point,
-                                      range_of<dst_element>(Front::config.activation, q.dst), a.rounding};
+                                      step_range_of<dst_element>(Front::config.activation, q.dst), a.rounding};
     constants.write(to);
     a.weights.write(a.weights.data, {constants, q, a.bias}, to);
   }

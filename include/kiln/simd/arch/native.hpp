@@ -32,4 +32,6 @@
 #elif defined(KILN_DETAIL_NEON)
 #define KILN_DETAIL_XSIMD_ARCH neon64
 #include <kiln/simd/arch/neon.hpp>
+#elif defined(KILN_DETAIL_HELIUM) && (__ARM_FEATURE_MVE & 2) != 0
+#include <kiln/simd/arch/helium.hpp>
 #endif
