@@ -17,7 +17,6 @@ from typing import Any
 import numpy as np
 import onnxruntime
 import torch
-
 from between.operators import CHANNELS, CHANNELS_LAST, OPERATORS, onnx_model, source_shape
 from driver.peers import keep_freed_memory
 
@@ -88,7 +87,9 @@ def measure(kiln: Any, index: int, case: str, peers: bool) -> dict[str, float]:
     p = torch.linspace(0.5, 2, CHANNELS)
     x = laid_out(memory[0], shape, layout)
     second = laid_out(memory[1], shape, layout) if name == "add" else p
-    x_at, other_at, y_at = (ctypes.c_void_p(t.data_ptr()) for t in (memory[0], memory[1] if name == "add" else p, memory[2]))
+    x_at, other_at, y_at = (
+        ctypes.c_void_p(t.data_ptr()) for t in (memory[0], memory[1] if name == "add" else p, memory[2])
+    )
     runs: dict[str, Run] = {"kiln": lambda calls: kiln.run_case(index, x_at, other_at, y_at, calls)}
 
     # PyTorch's channels-last norms lose digits on large planes, so its channels-first ones are the reference.
@@ -139,7 +140,8 @@ def main() -> None:
         print(f"| {case} | {times['kiln'] * 1e6:.1f} | {times['kiln'] / times['copy']:.2f} | {cells} |", flush=True)
         leads += [min(ratios.values())] if ratios else []
     if leads:
-        print(f"\nThe faster peer over kiln: {statistics.geometric_mean(leads):.2f} in the mean, {min(leads):.2f} at least.")
+        mean = statistics.geometric_mean(leads)
+        print(f"\nThe faster peer over kiln: {mean:.2f} in the mean, {min(leads):.2f} at least.")
 
 
 if __name__ == "__main__":

@@ -61,14 +61,26 @@ OPERATORS = {
     ),
     "pad_constant": Operator(lambda x, _: functional.pad(x, [1] * 4), _pad("constant"), "inner"),
     "pad_reflect": Operator(lambda x, _: functional.pad(x, [1] * 4, "reflect"), _pad("reflect"), "inner"),
-    "resize_nearest": Operator(lambda x, _: functional.interpolate(x, None, 2), _resize("nearest", "asymmetric"), "half"),
-    "resize_linear": Operator(lambda x, _: functional.interpolate(x, None, 2, "bilinear"), _resize("linear", "half_pixel"), "half"),
-    "resize_corners": Operator(lambda x, _: functional.interpolate(x, None, 2, "bilinear", True), _resize("linear", "align_corners"), "half"),
-    "pixel_shuffle": Operator(lambda x, _: functional.pixel_shuffle(x, 2), 'y = DepthToSpace<blocksize = 2, mode = "CRD">(x)', "deep"),
+    "resize_nearest": Operator(
+        lambda x, _: functional.interpolate(x, None, 2), _resize("nearest", "asymmetric"), "half"
+    ),
+    "resize_linear": Operator(
+        lambda x, _: functional.interpolate(x, None, 2, "bilinear"), _resize("linear", "half_pixel"), "half"
+    ),
+    "resize_corners": Operator(
+        lambda x, _: functional.interpolate(x, None, 2, "bilinear", True), _resize("linear", "align_corners"), "half"
+    ),
+    "pixel_shuffle": Operator(
+        lambda x, _: functional.pixel_shuffle(x, 2), 'y = DepthToSpace<blocksize = 2, mode = "CRD">(x)', "deep"
+    ),
     "pixel_unshuffle": Operator(lambda x, _: functional.pixel_unshuffle(x, 2), "y = SpaceToDepth<blocksize = 2>(x)"),
     "softmax": Operator(lambda x, _: x.softmax(1), "y = Softmax<axis = 1>(x)"),
-    "instance_norm": Operator(lambda x, p: functional.group_norm(x, CHANNELS, p, p), "y = InstanceNormalization(x, p, p)"),
-    "group_norm": Operator(lambda x, p: functional.group_norm(x, 8, p, p), "y = GroupNormalization<num_groups = 8>(x, p, p)"),
+    "instance_norm": Operator(
+        lambda x, p: functional.group_norm(x, CHANNELS, p, p), "y = InstanceNormalization(x, p, p)"
+    ),
+    "group_norm": Operator(
+        lambda x, p: functional.group_norm(x, 8, p, p), "y = GroupNormalization<num_groups = 8>(x, p, p)"
+    ),
     "layer_norm": Operator(
         _layer_norm,
         "t = Transpose<perm = [0, 2, 3, 1]>(x) u = LayerNormalization(t, p, p) y = Transpose<perm = [0, 3, 1, 2]>(u)",

@@ -15,7 +15,8 @@ void check_accuracy(const std::vector<test::function<T>>& group) {
       f.run(x.data(), y.data());
       std::fesetround(FE_TONEAREST);
       INFO(group[0].name << ": " << f.name << ", " << sizeof(T) << " bytes, rounding mode " << mode);
-      CHECK(test::accuracy_fault(f, x, y, mode == FE_TONEAREST ? test::allowed_error : 2 * test::allowed_error) == "");
+      CHECK(test::accuracy_fault(f, x, y, mode == FE_TONEAREST ? test::allowed_error : 2 * test::allowed_error) ==
+            test::no_fault);
     }
   }
 }

@@ -27,14 +27,14 @@ TEST_CASE("arithmetic is correctly rounded, and takes numbers on either side") {
   const auto gives = [&](kiln::status s, auto f) {
     return s.ok() ? test::copied_fault(y, combined(a.read(), b.read(), f)) : "refused";
   };
-  CHECK(gives(kiln::add(a.view(), b.view(), y.view()), std::plus{}) == "");
-  CHECK(gives(kiln::multiply(a.view(), b.view(), y.view()), std::multiplies{}) == "");
-  CHECK(gives(kiln::subtract(a.view(), 2, y.view()), [](double x, double) { return x - 2; }) == "");
-  CHECK(gives(kiln::divide(3.0, b.view(), y.view()), [](double, double x) { return 3 / x; }) == "");
-  CHECK(gives(kiln::fill(7, y.view()), [](double, double) { return 7; }) == "");
+  CHECK(gives(kiln::add(a.view(), b.view(), y.view()), std::plus{}) == test::no_fault);
+  CHECK(gives(kiln::multiply(a.view(), b.view(), y.view()), std::multiplies{}) == test::no_fault);
+  CHECK(gives(kiln::subtract(a.view(), 2, y.view()), [](double x, double) { return x - 2; }) == test::no_fault);
+  CHECK(gives(kiln::divide(3.0, b.view(), y.view()), [](double, double x) { return 3 / x; }) == test::no_fault);
+  CHECK(gives(kiln::fill(7, y.view()), [](double, double) { return 7; }) == test::no_fault);
   const auto choose = [](auto p, auto q) { return kiln::where((p < q) & !(q >= 0.5), -p, kiln::absolute(q)); };
   CHECK(gives(kiln::elementwise(choose, a.view(), b.view(), y.view()),
-              [](double p, double q) { return p < q && q < 0.5 ? -p : std::abs(q); }) == "");
+              [](double p, double q) { return p < q && q < 0.5 ? -p : std::abs(q); }) == test::no_fault);
 }
 
 TEST_CASE("8-bit operands are read and written as the numbers that they stand for") {
@@ -46,7 +46,7 @@ TEST_CASE("8-bit operands are read and written as the numbers that they stand fo
   const auto sum = [](double p, double q) {
     return std::clamp(std::nearbyint(((p - 30) * 0.75 + q) * 2) + 9, 0.0, 255.0);
   };
-  CHECK(y.fault(combined(a.read(), b.read(), sum), 0) == "");
+  CHECK(y.fault(combined(a.read(), b.read(), sum), 0) == test::no_fault);
   CHECK(test::refused(kiln::add(kiln::as_real(a.view(), {0, 0}), 1, b.view()), errc::invalid_argument, "a"));
   CHECK(test::refused(kiln::fill(1, kiln::as_real(b.view(), {1, 128})), errc::invalid_argument, "dst"));
 }
@@ -63,7 +63,7 @@ TEST_CASE("slices of one tensor concatenate and split") {
       if (at[1] / 4 == 1) wanted[at] = 2 * x[{at[0], at[1] - 4, 0, at[3], at[4]}];
       if (at[1] / 4 == 2 && at[4] % 3 == 1) wanted[at] = 5;
     });
-    CHECK(whole.fault(wanted, 0) == "");
+    CHECK(whole.fault(wanted, 0) == test::no_fault);
   };
   check(batched{});
   check(small::with_layout<kiln::channels_first>{});
@@ -77,7 +77,7 @@ TEST_CASE("permute renames axes, and const stays const") {
   REQUIRE(kiln::reorder(kiln::permute<2, 3, 0, 1>(from.view()), to.view()).ok());
   test::values wanted(to.dims());
   test::for_each_index(x.dims, [&](const test::coordinates& at) { wanted[{at[3], at[4], 0, at[0], at[1]}] = x[at]; });
-  CHECK(to.fault(wanted, 0) == "");
+  CHECK(to.fault(wanted, 0) == test::no_fault);
 
   const kiln::tensor<small> fixed;
   STATIC_REQUIRE(

@@ -6,7 +6,7 @@
 #include <limits>
 #include <sstream>
 #include <string>
-#include <support/share.hpp>
+#include <support/drawn.hpp>
 #include <vector>
 
 namespace test {

@@ -35,7 +35,7 @@ void check_pixels() {
     wanted[at] = static_cast<float>(byte) * scale[at[1]] - 3;
   });
   REQUIRE(kiln::from_pixels<Format>(bytes_of(from), pitch, scale, -3, tensor.view(), test::reversed_threads{2}).ok());
-  CHECK(tensor.fault(wanted, 0) == "");
+  CHECK(tensor.fault(wanted, 0) == test::no_fault);
 
   auto offset = inverse;
   for (float& x : offset) x *= 3;

@@ -28,10 +28,10 @@ void check_formula(int seed, Executor executor = {}) {
   const test::buffer<Dst> dst(test::drawn_batch, side);
   const test::values wanted = expected(a.read(), b.read(), c.read());
   REQUIRE(kiln::elementwise(formula, a.view(), b.view(), c.view(), dst.view(), executor).ok());
-  CHECK(test::rounded_fault(dst, wanted) == "");
+  CHECK(test::rounded_fault(dst, wanted) == test::no_fault);
   if constexpr (std::is_same_v<A, Dst>) {
     REQUIRE(kiln::elementwise(formula, a.view(), b.view(), c.view(), a.view(), executor).ok());
-    CHECK(a.fault(dst.read(), 0) == "");
+    CHECK(a.fault(dst.read(), 0) == test::no_fault);
   }
 }
 

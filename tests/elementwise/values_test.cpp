@@ -23,7 +23,7 @@ void check_fast_math() {
     for (T& value : x) value = std::fabs(f.definition(value)) < std::numeric_limits<T>::max() / 2 ? value : 1;
     f.run(x.data(), y.data());
     INFO(f.name << ", number " << i << ", " << sizeof(T) << " bytes");
-    CHECK(test::accuracy_fault(f, x, y, 2 * test::allowed_error) == "");
+    CHECK(test::accuracy_fault(f, x, y, 2 * test::allowed_error) == test::no_fault);
   }
 }
 

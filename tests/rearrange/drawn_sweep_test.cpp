@@ -84,7 +84,8 @@ void check_pad(int seed, const test::coordinates& before) {
   const test::buffer<Src> src(test::random_for<Src>(seed));
   const test::buffer<Dst> dst(test::drawn_batch);
   REQUIRE(kiln::pad<Config>(src.view(), dst.view(), test::reversed_threads{3}).ok());
-  CHECK(test::copied_fault(dst, test::padded(src.read(), dst.dims(), before, Config.mode, Config.value)) == "");
+  CHECK(test::copied_fault(dst, test::padded(src.read(), dst.dims(), before, Config.mode, Config.value)) ==
+        test::no_fault);
 }
 
 template <kiln::resize_config Config, class Src, class Dst>
@@ -98,9 +99,9 @@ void check_resize(int seed) {
   REQUIRE(kiln::resize<Config>(src.view(), dst.view(), test::reversed_threads{3}).ok());
   const test::values wanted = test::resized(x, dst.dims(), Src::axes, Config);
   if constexpr (Config.mode == kiln::resize_mode::nearest) {
-    CHECK(test::copied_fault(dst, wanted) == "");
+    CHECK(test::copied_fault(dst, wanted) == test::no_fault);
   } else {
-    CHECK((bytes ? dst.fault(wanted, 0.5001) : test::rounded_fault(dst, wanted)) == "");
+    CHECK((bytes ? dst.fault(wanted, 0.5001) : test::rounded_fault(dst, wanted)) == test::no_fault);
   }
 }
 
@@ -133,13 +134,14 @@ TEST_CASE("pixel shuffle and its inverse move every element") {
     const test::buffer<src> deep(test::random_for<src>(I));
     const test::buffer<test::drawn_spec<c.dst>> wide(test::drawn_batch);
     REQUIRE(kiln::pixel_shuffle<c.factor, c.order>(deep.view(), wide.view()).ok());
-    CHECK(test::copied_fault(wide, test::shuffled(deep.read(), wide.dims(), src::axes, c.factor, c.order)) == "");
+    CHECK(test::copied_fault(wide, test::shuffled(deep.read(), wide.dims(), src::axes, c.factor, c.order)) ==
+          test::no_fault);
 
     const test::buffer<src> back(test::drawn_batch);
     REQUIRE(kiln::pixel_unshuffle<c.factor, c.order>(wide.view(), back.view()).ok());
     test::values wanted = deep.read();
     for (double& x : wanted.data) x = static_cast<double>(static_cast<typename test::drawn_spec<c.dst>::element>(x));
-    CHECK(test::copied_fault(back, wanted) == "");
+    CHECK(test::copied_fault(back, wanted) == test::no_fault);
   });
 }
 
@@ -159,7 +161,7 @@ TEST_CASE("crop copies a box from anywhere, blocks or not") {
     test::for_each_index(wanted.dims, [&](const test::coordinates& at) {
       wanted[at] = x[{at[0] + f[0], at[1] + f[1], at[2] + f[2], at[3] + f[3], at[4] + f[4]}];
     });
-    CHECK(test::copied_fault(to, wanted) == "");
+    CHECK(test::copied_fault(to, wanted) == test::no_fault);
   });
 }
 

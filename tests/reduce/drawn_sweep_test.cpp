@@ -47,10 +47,11 @@ void check_softmax(int seed) {
     }
   };
   REQUIRE(run(src.view(), dst.view()).ok());
-  CHECK(test::rounded_fault(dst, test::softmax(x, Axis < 2 ? Axis : Axis + 3 - Src::axes, Logarithm)) == "");
+  CHECK(test::rounded_fault(dst, test::softmax(x, Axis < 2 ? Axis : Axis + 3 - Src::axes, Logarithm)) ==
+        test::no_fault);
   if constexpr (std::is_same_v<Src, Dst>) {
     REQUIRE(run(src.view(), src.view()).ok());
-    CHECK(src.fault(dst.read(), 0) == "");
+    CHECK(src.fault(dst.read(), 0) == test::no_fault);
   }
 }
 
@@ -61,7 +62,7 @@ void check_mean(int seed) {
   const test::buffer<Src> src(x);
   const test::buffer<Dst> dst(test::drawn_batch);
   REQUIRE(kiln::mean(src.view(), dst.view(), test::reversed_threads{3}).ok());
-  CHECK(test::rounded_fault(dst, test::averaged(x, dst.dims())) == "");
+  CHECK(test::rounded_fault(dst, test::averaged(x, dst.dims())) == test::no_fault);
 }
 
 /// A group norm, or with no groups a layer norm over `Axis`.
@@ -88,7 +89,7 @@ void check_norm(int seed) {
           kiln::layer_norm<Axis>(src.view(), scale.view(), shift.view(), dst.view(), 0.125, test::reversed_threads{3})
               .ok());
     }
-    CHECK(test::rounded_fault(dst, test::normalized(x, kept, scale.read(), shift.read(), 0.125)) == "");
+    CHECK(test::rounded_fault(dst, test::normalized(x, kept, scale.read(), shift.read(), 0.125)) == test::no_fault);
   }
 }
 

@@ -19,7 +19,7 @@ TEST_CASE("softmax gives a masked input no weight, and keeps NaN to its own pixe
   const test::buffer<small> src(x);
   const test::buffer<small> dst;
   REQUIRE(kiln::softmax(src.view(), dst.view()).ok());
-  CHECK(dst.fault(test::softmax(x, 1, false), 0) == "");
+  CHECK(dst.fault(test::softmax(x, 1, false), 0) == test::no_fault);
 }
 
 TEST_CASE("log_softmax keeps the tiny logarithm of a sure class, and counts ties") {
@@ -42,7 +42,7 @@ TEST_CASE("a norm is right where squares overflow or all values are equal, and k
   const test::values one({1, 1, 1, 1, 1}, 1);
   const test::buffer<small> y(x);
   REQUIRE(kiln::group_norm<3>(y.view(), 1, 1, y.view()).ok());
-  CHECK(test::rounded_fault(y, test::normalized(x, {2, 3, 1, 1, 1}, one, one, 1e-5)) == "");
+  CHECK(test::rounded_fault(y, test::normalized(x, {2, 3, 1, 1, 1}, one, one, 1e-5)) == test::no_fault);
 }
 
 TEST_CASE("instance and layer norm take scales of any shape that broadcasts") {
@@ -52,9 +52,11 @@ TEST_CASE("instance and layer norm take scales of any shape that broadcasts") {
   const test::buffer<channel> shift(test::random_for<channel>(3));
   const test::buffer<small> y;
   REQUIRE(kiln::layer_norm<1, 2>(x.view(), scale.view(), shift.view(), y.view()).ok());
-  CHECK(test::rounded_fault(y, test::normalized(x.read(), {2, 1, 1, 1, 1}, scale.read(), shift.read(), 1e-5)) == "");
+  CHECK(test::rounded_fault(y, test::normalized(x.read(), {2, 1, 1, 1, 1}, scale.read(), shift.read(), 1e-5)) ==
+        test::no_fault);
   REQUIRE(kiln::instance_norm(x.view(), shift.view(), shift.view(), y.view()).ok());
-  CHECK(test::rounded_fault(y, test::normalized(x.read(), {2, 6, 1, 1, 1}, shift.read(), shift.read(), 1e-5)) == "");
+  CHECK(test::rounded_fault(y, test::normalized(x.read(), {2, 6, 1, 1, 1}, shift.read(), shift.read(), 1e-5)) ==
+        test::no_fault);
 }
 
 TEST_CASE("alpha's gradient is the slope of the loss") {
@@ -72,19 +74,19 @@ TEST_CASE("alpha's gradient is the slope of the loss") {
     return test::summed(terms, got.dims());
   };
   REQUIRE(kiln::alpha_backward<kiln::prelu>(x.view(), alpha.view(), dy.view(), got.view()).ok());
-  CHECK(test::rounded_fault(got, slopes([](double v, double a) { return v > 0 ? v : a * v; })) == "");
+  CHECK(test::rounded_fault(got, slopes([](double v, double a) { return v > 0 ? v : a * v; })) == test::no_fault);
   REQUIRE(kiln::alpha_backward<kiln::snake>(x.view(), alpha.view(), dy.view(), got.view()).ok());
   CHECK(test::rounded_fault(got, slopes([](double v, double a) { return v + std::pow(std::sin(a * v), 2) / a; })) ==
-        "");
+        test::no_fault);
 }
 
 TEST_CASE("the sum of nothing is 0, and its mean NaN") {
   const test::buffer<kiln::spec<float, kiln::channels_last, kiln::dynamic, 6, 11>> nothing(0);
   const test::buffer<channel> y;
   REQUIRE(kiln::sum(nothing.view(), y.view()).ok());
-  CHECK(y.fault(test::values(y.dims()), 0) == "");
+  CHECK(y.fault(test::values(y.dims()), 0) == test::no_fault);
   REQUIRE(kiln::mean(nothing.view(), y.view()).ok());
-  CHECK(y.fault(test::values(y.dims(), NAN), 0) == "");
+  CHECK(y.fault(test::values(y.dims(), NAN), 0) == test::no_fault);
 }
 
 TEST_CASE("a reduction checks its arguments before it writes") {

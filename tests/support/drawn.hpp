@@ -70,6 +70,9 @@ struct spec_for {
 template <drawn_tensor T>
 using drawn_spec = typename spec_for<T>::type;
 
+/// A fault is compared with this, so that a failure prints it.
+inline constexpr const char* no_fault = "";
+
 /// The batch of a dynamic N.
 inline constexpr index_t drawn_batch = 3;
 
