@@ -11,6 +11,7 @@ import onnx.compose
 from networks import NetworkCase, support
 from onnx.backend.test.case import node as onnx_cases
 
+from kiln_export.header import npy  # isort: skip
 from kiln_export.network.reader import LOWERINGS  # isort: skip
 
 # tests/export has the layers' own. The casts' cases are of types that kiln lacks, and take seconds to make.
@@ -30,6 +31,8 @@ REFUSALS = (
     "'mode' is 'cubic'|'tf_crop_and_resize'|'keep_aspect_ratio_policy'|'antialias'|"
     "runs backwards|do not rise evenly|statistics are used|needs 8 bits|more than three spatial axes"
 )
+# kiln scales by the output's whole size there, as ONNX Runtime and PyTorch do, and the case by a fraction.
+DISPUTED = ("test_resize_downsample_scales_linear_align_corners",)
 
 
 def load_cases():
@@ -70,23 +73,22 @@ def merged(cases):
 
 class NodeTests(NetworkCase):
     def test_each_is_right_or_has_a_listed_refusal(self):
-        accepted = {}
+        accepted = []
         for case in load_cases():
             with self.subTest(case.name):
                 code, _, errors = self.run_on(merged([case])[0], "--network")
                 if code == 0:
-                    accepted.setdefault(max(case.model.opset_import[0].version, 20), []).append(case)
+                    accepted.append(case)
                 else:
                     self.assertRegex(errors, REFUSALS)
-        self.assertGreater(sum(map(len, accepted.values())), 250)
-        newest = [
-            case for opset, cases in accepted.items() for case in cases if case.model.opset_import[0].version >= 13
-        ]
-        cases = support.share(
-            [case for case in newest if "reduce" not in case.name or case.model.opset_import[0].version >= 18], 10
-        )
-        for start in range(0, len(cases), 40):
-            self.assert_right(cases[start : start + 40])
+        self.assertGreater(len(accepted), 250)
+        cases = support.share([case for case in accepted if case.name not in DISPUTED], 10)
+        # A model has one operator set, and these are the last in which an operator's attribute became an input.
+        for era in (range(11), range(11, 13), range(13, 18), range(18, 1000)):
+            alike = [case for case in cases if case.model.opset_import[0].version in era]
+            for start in range(0, len(alike), 40):
+                with self.subTest(first=alike[start].name):
+                    self.assert_right(alike[start : start + 40])
 
     def assert_right(self, cases):
         model, inputs, outputs = merged(cases)
@@ -94,7 +96,7 @@ class NodeTests(NetworkCase):
         names = re.findall(r"using ((?:src|dst)\d*) =", (self.out / "model.hpp").read_text())
         lines = [f"kiln::tensor<model::network::{name}> {name};" for name in names]
         for name, values in zip(names, inputs, strict=False):
-            np.save(self.out / f"{name}.npy", values.reshape(values.shape or 1))
+            (self.out / f"{name}.npy").write_bytes(npy(values.reshape(values.shape or 1)))
             lines.append(f'kiln::check(kiln::load_npy(folder / "{name}.npy", {name}));')
         lines.append(f"kiln::check(model::network().forward({{{', '.join(f'.{name} = {name}' for name in names)}}}));")
         lines += [f'kiln::check(kiln::save_npy(folder / "{name}.npy", {name}));' for name in names[len(inputs) :]]
@@ -107,7 +109,7 @@ class NodeTests(NetworkCase):
             with self.subTest(output.name):
                 actual = np.load(self.out / f"{name}.npy").reshape(expected.shape)
                 case = next(case for case in cases if output.name.startswith(f"{case.name}/"))
-                np.testing.assert_allclose(actual, expected, rtol=case.rtol, atol=case.atol)
+                np.testing.assert_allclose(actual, expected.astype(np.float64), rtol=case.rtol, atol=case.atol)
 
 
 if __name__ == "__main__":
