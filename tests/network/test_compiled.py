@@ -70,7 +70,8 @@ class CompiledTests(NetworkCase):
     def test_calls(self):
         b = Builder()
         y = b.node("Relu", b.node("Conv", b.input([1, 8, 200]), b.normal(64, 8, 9), b.normal(64)))
-        b.node("Add", b.node("Softmax", y, axis=1), b.normal(64, 1))
+        y = b.node("Conv", b.node("Softmax", y, axis=1), b.normal(256 if ALL else 8, 64, 1))  # The most for flash.
+        b.node("Add", y, b.normal(192))
         x = np.random.default_rng(SEED).standard_normal((1, 8, 200), np.float32)
         (expected,) = reference(b.model(), {"x0": x})
         for weights, *flags in (["npy"], ["inline", "-DKILN_NO_HEAP"]):

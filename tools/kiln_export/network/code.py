@@ -13,6 +13,7 @@ from .places import dense_strides, order_of, same_strides, strides_of
 
 # Above this many weights, packing a layer at compile time would pass the compilers' default limits.
 _MOST_CONSTEVAL_WEIGHTS = 4096
+_MOST_CONSTEVAL_POINTWISE = 2**14  # No transform applies to these.
 _LINE = 120
 
 
@@ -142,7 +143,8 @@ class Code:
         """The packed weights of the operator `name`."""
         op, member = f"layers::{name}", f"{name}_weights"
         plain = self.array(f"{name}.plain", weights) if self.style.inline else ""
-        if plain and weights.values.size <= _MOST_CONSTEVAL_WEIGHTS:
+        most = _MOST_CONSTEVAL_POINTWISE if max(weights.values.shape[2:]) == 1 else _MOST_CONSTEVAL_WEIGHTS
+        if plain and weights.values.size <= most:
             self.member(f"static constexpr auto {member} = {op}::pack({plain});")
             return member
         self.member(f"kiln::static_tensor<{op}::packed> {member};")
