@@ -4,7 +4,9 @@ import re
 import unittest
 
 import numpy as np
+import onnx
 from networks import Builder, NetworkCase
+from simulator import Machine
 
 
 class FusionTests(NetworkCase):
@@ -44,6 +46,13 @@ class FusionTests(NetworkCase):
         y = b.node("Exp", b.node("Sub", x, b.input([1, 8, 1])))
         b.node("Div", b.node("Mul", y, x), b.node("Sqrt", y))
         self.assertEqual(self.calls(b), ["elementwise"])
+
+    def test_a_gemm_of_higher_rank_works_on_its_last_axis(self):
+        b = Builder()
+        x, weights = (b.random.standard_normal(shape, np.float32) for shape in ((2, 3, 5), (7, 5)))
+        b.node("Gemm", b.input(x.shape), b.constant(weights), transB=1)
+        writer = self.built(b.model(onnx.defs.onnx_opset_version()))
+        self.assert_close(*Machine(writer).forward({"x0": x}), x @ weights.T)
 
     def test_totals(self):
         b = Builder()

@@ -30,7 +30,7 @@ def _spec(tensor: Tensor) -> Spec:
 @lowers("Conv", "ConvTranspose", "Gemm", "MatMul")
 def _convolution(reader: Reader, node: Node) -> None:
     (src,), dst, nodes, layer = _converted(reader, node)
-    if node.kind != "MatMul" or len(src.dims) == 2:
+    if node.kind.startswith("Conv") or len(src.dims) == 2:
         reader.add(Convolution([src], dst, nodes, layer))
         return
     # A dense layer on the last axis is a pointwise convolution, once that axis is the channels.
