@@ -32,13 +32,14 @@ class task_ranges {
   void work(const job& work, int thread) {
     const auto self = static_cast<std::size_t>(thread);
     std::atomic<range>& own = ranges_[self].value;
+    std::size_t last_victim = self;
     do {
       for (range r = own.load(relaxed); r.begin < r.end;) {
         if (!own.compare_exchange_weak(r, {r.begin + 1, r.end}, relaxed)) continue;
         const index_t first = static_cast<index_t>(r.begin++) * grain_;
         for (index_t i = 0; i < min(grain_, work.tasks - first); ++i) work.call(work.context, first + i, thread);
       }
-    } while (steal(self));
+    } while (steal(self, last_victim));
   }
 
  private:
@@ -55,9 +56,10 @@ class task_ranges {
     std::atomic<range> value{range{0, 0}};
   };
 
-  bool steal(std::size_t thief) {
-    for (std::size_t step = 1; step < ranges_.size(); ++step) {
-      std::atomic<range>& victim = ranges_[(thief + step) % ranges_.size()].value;
+  /// The search goes on from `at`, so that a large pool's empty ranges are not all read again for each task.
+  bool steal(std::size_t thief, std::size_t& at) {
+    for (std::size_t step = 0; step < ranges_.size(); ++step, at = at + 1 < ranges_.size() ? at + 1 : 0) {
+      std::atomic<range>& victim = ranges_[at].value;
       for (range r = victim.load(relaxed); r.begin < r.end;) {
         const std::uint32_t middle = r.begin + (r.end - r.begin) / 2;
         if (!victim.compare_exchange_weak(r, {r.begin, middle}, relaxed)) continue;
