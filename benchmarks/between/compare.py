@@ -69,11 +69,11 @@ def onnxruntime_run(body: str, x: Any, other: Any, p: Any, y: Any) -> Run:
 
 
 def best_times(runs: dict[str, Run], calls: int, repetitions: int) -> dict[str, float]:
-    """The runs take turns. One that is far behind the leader stops after its second."""
+    """The runs take turns. One far behind the leader stops after its third."""
     best = dict.fromkeys(runs, math.inf)
     for repetition in range(repetitions):
         for name, run in runs.items():
-            if repetition < 2 or best[name] < 5 * min(best.values()):
+            if repetition < 3 or best[name] < 5 * min(best.values()):
                 start = time.perf_counter()
                 run(calls)
                 best[name] = min(best[name], (time.perf_counter() - start) / calls)
@@ -103,7 +103,9 @@ def measure(kiln: Any, index: int, case: str, peers: bool) -> dict[str, float]:
         raise SystemExit(f"{case}: kiln and PyTorch disagree")
 
     moved = 2 * (x.numel() + second.numel() + wanted.numel())  # Half of the bytes, as a copy reads and writes.
-    runs["copy"] = lambda calls: kiln.run_copy(x_at, y_at, ctypes.c_size_t(moved), calls)
+    runs["copy"] = lambda calls: kiln.run_copy(x_at, y_at, moved, calls)
+    # memcpy's speed depends on how its two sides lie within their pages.
+    runs["shifted copy"] = lambda calls: kiln.run_copy(x_at, memory[2].data_ptr() + 2048, moved, calls)
     if peers and layout in ("first", "last"):
         runs["pytorch"] = repeated(lambda: OPERATORS[name].pytorch(x, second))
         if layout == "first":
@@ -111,7 +113,7 @@ def measure(kiln: Any, index: int, case: str, peers: bool) -> dict[str, float]:
         elif name in CHANNELS_LAST:
             runs["onnxruntime"] = onnxruntime_run(CHANNELS_LAST[name], x.permute(0, 2, 3, 1), second, p, memory[2])
     small = x.numel() < 2**20
-    return best_times(runs, 20 if small else 1, 15 if small else 3)
+    return best_times(runs, 20 if small else 1, 15 if small else 4)
 
 
 def main() -> None:
@@ -136,8 +138,9 @@ def main() -> None:
             continue
         times = measure(kiln, index, case, not arguments.no_peers)
         ratios = {peer: times[peer] / times["kiln"] for peer in ("pytorch", "onnxruntime") if peer in times}
+        copy = min(times["copy"], times["shifted copy"])
         cells = " | ".join(f"{ratios[peer]:.2f}" if peer in ratios else "" for peer in ("pytorch", "onnxruntime"))
-        print(f"| {case} | {times['kiln'] * 1e6:.1f} | {times['kiln'] / times['copy']:.2f} | {cells} |", flush=True)
+        print(f"| {case} | {times['kiln'] * 1e6:.1f} | {times['kiln'] / copy:.2f} | {cells} |", flush=True)
         leads += [min(ratios.values())] if ratios else []
     if leads:
         mean = statistics.geometric_mean(leads)
