@@ -1,6 +1,7 @@
 // An executor of the kind that users write.
 #pragma once
 
+#include <kiln/exec/executor.hpp>
 #include <kiln/tensor.hpp>
 #include <thread>
 #include <vector>
@@ -35,3 +36,6 @@ struct reversed_threads {
 };
 
 }  // namespace test
+
+template <>
+inline constexpr double kiln::detail::least_cycles_for<test::reversed_threads> = 0;

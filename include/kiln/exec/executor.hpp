@@ -37,11 +37,15 @@ namespace detail {
 /// Work of fewer cycles than this does not repay waking another thread.
 inline constexpr double least_shared_cycles = 40'000;
 
+/// The tests' executors ask for all work, however little.
+template <class Executor>
+inline constexpr double least_cycles_for = least_shared_cycles;
+
 /// Runs the tasks on `executor`, or on the calling thread, as thread 0, if they are too little work to share.
 /// `cycles` estimates all of them together. It decides only who runs the tasks, so it cannot change a result.
 template <class Executor, class F>
 KILN_DETAIL_INLINE void run_tasks(Executor& executor, index_t tasks, double cycles, F f) {
-  if (std::same_as<const Executor, const serial> || tasks <= 1 || cycles < least_shared_cycles) {
+  if (std::same_as<const Executor, const serial> || tasks <= 1 || cycles < least_cycles_for<Executor>) {
     serial::run(tasks, f);
   } else {
     executor.run(tasks, f);
