@@ -166,7 +166,12 @@ class gradient_planner {
     const index_t vectors = p.depthwise()                      ? (p.width() < min(p.line, p.channels) ? p.mr : 0)
                             : p.use == gradient_lanes::columns ? p.mr
                                                                : p.nr;
-    const double streamed = pixel_blocks::pixels(extent_) > 64
+    // It does best with whole pairs of lines, which the processor fetches together. From tensors that stay near it
+    // streams nothing, but dilated windows are clipped so often that a narrow tile loses all the same.
+    const bool dilated = p.axes[0].step * p.axes[1].step * p.axes[2].step > 1;
+    const bool stays_near = elements() <= target_.near_bytes() / problem_.element_bytes() && !dilated;
+    const bool hidden = p.depthwise() && (stays_near || (p.width() == 2 * p.line && p.channels % p.width() == 0));
+    const double streamed = pixel_blocks::pixels(extent_) > 64 && !hidden
                                 ? target_.streamed_vector_cost * (0.6 * real(vectors) + 0.3 * larger(loads - 6, 0))
                                 : 0;
     // With few columns, src is read in place even if its pixels crowd the cache, and each tile fetches it anew.
@@ -249,7 +254,11 @@ class gradient_planner {
     // With few tiles to a block, staging is much of the work, and is faster if the block stays in the first cache.
     const bool light = p.slice_tiles() <= 16 && p.slice_groups * p.slice_channels >= 16 &&
                        p.axes[1].halo < p.axes[1].input_stride && !p.depthwise();
-    index_t most = min(light ? 96 : most_pixels, pixels / p.partitions);
+    // Pixels a multiple of 1 KiB apart share few sets of the caches, which then hold only a short block of them.
+    const auto crowds = [&](const strides& s) { return s.channel == 1 && s.spatial[2] * bytes % 1024 == 0; };
+    const bool crowded =
+        target_.streamed_vector_cost > 0 && !p.depthwise() && (crowds(problem_.src) || crowds(problem_.dst));
+    index_t most = min(light ? 96 : crowded ? 128 : most_pixels, pixels / p.partitions);
     index_t staged = 0;
     for (;; most /= 2) {
       p.blocks = cut_pixels(extent_, most);
