@@ -275,9 +275,14 @@ class Refusals(ExportCase):
         models = refused_models()
         for reason in Reason:
             with self.subTest(reason.name):
+                self.assertIn(f"| {reason.value} |", manual)
+                if reason is Reason.SETTING:  # Only a whole network has nodes with such settings.
+                    b = Builder()
+                    b.node("Resize", b.input([1, 1, 4]), "", b.constant([1, 1, 2], "f"), mode="cubic")
+                    self.assert_fails(b, reason.value, "--network")
+                    continue
                 self.assertRegex(self.listing(models[reason]), rf"^skipped \w+ '\w+': {reason.value}")
                 self.assert_fails(models[reason], f"cannot express .*{reason.value}")
-                self.assertIn(f"| {reason.value} |", manual)
 
     def test_the_other_layers_are_written(self):
         b = Builder()

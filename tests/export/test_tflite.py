@@ -2,6 +2,7 @@
 
 import io
 import random
+import re
 import subprocess
 import unittest
 
@@ -180,15 +181,12 @@ class Translation(LiteCase):
 
 PROGRAM = """
 #include <cstdio>
-#include <cstdlib>
 #include "model.hpp"
-
-void* operator new(std::size_t) { std::abort(); }
 
 model::network net;
 kiln::static_tensor<model::network::src> src;
 %(tensors)s
-alignas(64) std::byte scratch[kiln::scratch_bytes<model::network, kiln::pass::forward>()];
+alignas(64) std::array<std::byte, kiln::scratch_bytes<model::network, kiln::pass::forward>()> scratch;
 
 int main() {
   while (std::fread(src.data(), sizeof src[0], model::network::src::size(), stdin) > 0) {
@@ -212,7 +210,9 @@ class Networks(LiteCase):
             ),
         }
         (self.out / "main.cpp").write_text(PROGRAM % parts)
-        program = self.compile(self.out / "main.cpp", "-fno-exceptions")
+        program = self.compile(self.out / "main.cpp", "-fno-exceptions", "-DKILN_NO_HEAP")
+        allocators = rb"\0(_Zn[wa][mj](?!Pv)|malloc|aligned_alloc|fopen)"  # With Pv, operator new is a placement.
+        self.assertEqual(re.findall(allocators, program.read_bytes()), [])
         trials = list(run_micro(m.bytes(), 20))
         given = b"".join(x.tobytes() for x, _ in trials)
         written = io.BytesIO(subprocess.run([program], input=given, capture_output=True, check=True).stdout)
