@@ -4,6 +4,7 @@
 
 #include <array>
 #include <cstdint>
+#include <kiln/simd/math.hpp>
 #include <kiln/simd/memory.hpp>
 #include <kiln/tensor/placement.hpp>
 #include <limits>
@@ -30,28 +31,33 @@ class outlier_scan {
  public:
   KILN_DETAIL_INLINE explicit outlier_scan(M limit) : limit_(limit) {}
 
-  template <class E>
-  KILN_DETAIL_INLINE void add(const E* from, index_t count) {
-    index_t i = 0;
+  /// Shows it `count` values from each of `from + offsets[i] * Pitch`.
+  template <index_t Pitch = 0, class E, std::size_t Runs = 1>
+  KILN_DETAIL_INLINE void add(const E* from, index_t count, const std::array<int, Runs>& offsets = {}) {
+    const E* const end = from + count / V::lanes * V::lanes;
     KILN_DETAIL_ROLLED
-    for (; i + V::lanes <= count; i += V::lanes) add(load<V>(from + i));
-    if (i < count) add(load_first<V>(from + i, count - i));
+    for (; from != end; from += V::lanes) {
+      KILN_DETAIL_UNROLL
+      for (std::size_t i = 0; i < Runs; ++i) add(load<V>(from + offsets[i] * Pitch));
+    }
+    for (std::size_t i = 0; count % V::lanes != 0 && i < Runs; ++i)
+      add(load_first<V>(from + offsets[i] * Pitch, count % V::lanes));
   }
 
   [[nodiscard]] KILN_DETAIL_INLINE bool found() const {
-    M all = 0;
-    for (const M lane : __builtin_bit_cast(lane_array, signs_)) all |= lane;
-    return all < 0;
+    return sum_of_lanes(vec<M, V::lanes>{(limit_ - largest_) >> (8 * sizeof(M) - 1)}) != 0;
   }
 
  private:
-  using lane_array = std::array<M, V::lanes>;
   static constexpr M all_but_sign = std::numeric_limits<M>::max();
 
-  KILN_DETAIL_INLINE void add(V v) { signs_ |= limit_ - (__builtin_bit_cast(bits, v.raw) & all_but_sign); }
+  KILN_DETAIL_INLINE void add(V v) {
+    const bits m = __builtin_bit_cast(bits, v.raw) & all_but_sign;
+    largest_ = largest_ > m ? largest_ : m;
+  }
 
   M limit_;
-  bits signs_{};
+  bits largest_{};
 };
 
 /// The magnitude up to which no cell of sample `n` can do harm: Winograd's rounding moves an output by some millionths

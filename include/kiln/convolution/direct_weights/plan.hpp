@@ -279,7 +279,10 @@ class gradient_planner {
     double cost =
         real(p.slices()) * (w.cost * real(pixels) + per_block * real(blocks) + per_partition * real(p.partitions));
 
-    if (const index_t got = p.slices() * p.partitions; got < tasks) cost *= 2 - 0.5 * real(got) / real(tasks);
+    // Where memory limits the partitions, a quarter of the tasks are better than slices that stage everything again.
+    const index_t got = p.slices() * p.partitions;
+    const bool lacks_room = shared * bytes > limits_.total / 2 && 4 * got >= tasks;
+    if (got < tasks && !lacks_room) cost *= 2 - 0.5 * real(got) / real(tasks);
     if (sums > cache * 3 / 8) cost *= 1 + real(sums) / real(cache);
     if (staged > cache / 2) cost *= 1 + real(staged) / real(cache);
     p.cost_per_sample = limits_.judge(cost / real(extent_.n), p.scratch());

@@ -45,13 +45,11 @@ class guard {
         m.limit = harmless_magnitude<T, Layer::src_strides, src_extent>(src, n);
       }
       outlier_scan<vec<T, p.in.lanes>> scan(m.limit);
-      KILN_DETAIL_ROLLED
-      for (const int u : telling_points) {
-        if (in.channels == p.in.channel_block) {
-          scan.add(rows + u * in_plane, depth);
-        } else {
-          for (index_t at = 0; at < depth; at += p.in.run) scan.add(rows + u * in_plane + at, in.channels);
-        }
+      if constexpr (p.in.channels % p.in.channel_block == 0) {
+        scan.template add<in_plane>(rows, depth, telling_points);
+      } else {
+        for (index_t at = 0; at < depth; at += p.in.run)
+          scan.template add<in_plane>(rows + at, in.channels, telling_points);
       }
       m.suspects[tile - tiles.begin] = scan.found();
     }

@@ -77,24 +77,35 @@ constexpr ranked_shapes rank_shapes(const request& r, const machine& target) {
   const double lanes = target.lanes(problem.element_bytes());
   const double pairs = real(g.groups * g.in_channels * g.out_channels) / lanes;
   const double weight_cost = r.purpose == conv_job::packed ? 3 : 8;
-  // The planner checks the packed weights exactly. Their padding would take a tile at the very limit past it.
-  const double most_stored = real(limits_of(r, target).packed) / (pairs * lanes * problem.element_bytes());
+  // The planner weighs memory exactly. Here the lanes that few outputs leave empty are enough to know.
+  const auto padding = [&](index_t run) {
+    return real(round_up(run, target.lanes_for(run, problem.element_bytes()))) / real(run);
+  };
+  const double folded = padding(g.out_channels * g.axes[2].output_stride);
+  const double pair_bytes =
+      pairs * lanes * problem.element_bytes() * (folded < padding(g.out_channels) ? folded : padding(g.out_channels));
+  const memory_limits limits = limits_of(r, target);
   ranked_shapes result;
+  ranking<tile_shape, 1> shareable;  // The best whose whole copy of plain weights leaves a thread half its scratch.
   for (int d = 1; d <= largest[0]; ++d) {
     for (int h = 1; h <= largest[1]; ++h) {
       const axis_work outer = work[0][d] * work[1][h];
       for (int w = d * h == 1 && !windows_abut(g) ? 2 : 1;
            w <= largest[2] && outer.growth * work[2][w].growth <= most_error_growth; ++w) {
         const axis_work all = outer * work[2][w];
-        if (all.stored >= most_stored) break;
+        if (all.stored * pair_bytes >= real(limits.packed)) break;
         const tile_shape shape{{d, h, w}, {d > 1 ? taps[0] : 1, h > 1 ? taps[1] : 1, w > 1 ? taps[2] : 1}};
         const double values = all.in_components * real(g.in_channels) + all.out_components * real(g.out_channels);
         const double tile = pairs * all.products + real(g.groups) * values / lanes * transform_cost(shape);
         const double cost = real(g.planned_batch()) * all.tiles * tile + pairs * all.products * weight_cost;
         result.offer({shape, cost, cost});  // No plan takes much less.
+        if (all.stored * pair_bytes <= real(limits.total - limits.thread / 2)) shareable.offer({shape, cost, cost});
       }
     }
   }
+  if (auto& last = result.entries.back();
+      r.purpose == conv_job::plain && shareable.count > 0 && shareable.entries[0].score > last.score)
+    last = {shareable.entries[0].choice, shareable.entries[0].cost, shareable.entries[0].score};
   return result;
 }
 
