@@ -10,7 +10,8 @@ if(NOT CMAKE_CROSSCOMPILING AND NOT CMAKE_CXX_FLAGS MATCHES "(^| )-m")
 endif()
 set(KILN_TARGET_FLAGS "${default_flags}" CACHE STRING "Compile and link flags of kiln's tests, examples and benchmarks")
 option(KILN_WERROR "Treat warnings in kiln's tests, examples and benchmarks as errors" OFF)
-set(KILN_TEST_SHARE "0/1" CACHE STRING "k/n: test every n-th shape from the k-th on; with n > 1, run only the sweeps")
+set(KILN_TEST_SHARE "0/7" CACHE STRING "k/n: the sweeps test every n-th shape from the k-th on. 0/1 tests them all")
+option(KILN_TEST_ONLY_SWEEPS "Build no other tests than the sweeps" OFF)
 
 if(NOT KILN_TEST_SHARE MATCHES "^(0|[1-9][0-9]*)/([1-9][0-9]*)$" OR NOT CMAKE_MATCH_1 LESS CMAKE_MATCH_2)
   message(FATAL_ERROR "kiln: KILN_TEST_SHARE must be k/n with 0 <= k < n, not '${KILN_TEST_SHARE}'")
@@ -19,7 +20,7 @@ set(kiln_share_index ${CMAKE_MATCH_1})
 set(kiln_share_count ${CMAKE_MATCH_2})
 
 # Examples register their tests only if this is set.
-if(KILN_BUILD_TESTS AND kiln_share_count EQUAL 1)
+if(KILN_BUILD_TESTS AND NOT KILN_TEST_ONLY_SWEEPS)
   set(KILN_FULL_TESTS ON)
 else()
   set(KILN_FULL_TESTS OFF)

@@ -1,11 +1,11 @@
 # Tests are found by name, so adding one changes nothing here:
 #   <topic>/*_test.cpp        Catch2 tests, linked into the program <topic>_test
-#   <topic>/*_sweep_test.cpp  the same, and the only ones built when KILN_TEST_SHARE picks a share of the shapes
+#   <topic>/*_sweep_test.cpp  the same, on the share of their shapes that KILN_TEST_SHARE picks
 #   refusals/<topic>.cpp      blocks `#if REFUSAL == 3  // expect: kiln: some text` that must not compile
 #   mpi/*.cpp                 Catch2 tests, linked into mpi_test, which runs on 1, 2 and 3 ranks
 #   README.md, docs/*.md      each ```cpp block is a program that must succeed
 
-option(KILN_TEST_REFUSALS "Run the compile-error tests even with only a share of the shapes" OFF)
+option(KILN_TEST_REFUSALS "Run the compile-error tests even with KILN_TEST_ONLY_SWEEPS" OFF)
 
 include(cmake/unit_tests.cmake)
 include(cmake/parallel_tests.cmake)

@@ -44,7 +44,7 @@ if(NOT KILN_TARGET_FLAGS MATCHES "KILN_NO_SIMD|KILN_DETAIL_PORTABLE_BYTES")
   target_precompile_headers(kiln_test_support PRIVATE <xsimd/xsimd.hpp>)
 endif()
 
-if(kiln_share_count EQUAL 1)
+if(NOT KILN_TEST_ONLY_SWEEPS)
   file(GLOB sources CONFIGURE_DEPENDS */*_test.cpp)
 else()
   file(GLOB sources CONFIGURE_DEPENDS */*_sweep_test.cpp)
