@@ -78,8 +78,7 @@ class microkernel_loops : tile_traits<Layer> {
   KILN_DETAIL_INLINE static void for_each_tile(const task_box& box, tile_place& at, F body) {
     const auto along = [&]<int Axis>(std::integral_constant<int, Axis>, auto inner) KILN_DETAIL_LAMBDA_INLINE {
       constexpr interval whole{0, plan.axes[Axis].positions};
-      loop<plan.block[Axis], span[Axis]>(tile::template spans<Axis> ? whole : box.positions[Axis], at.x[Axis],
-                                         inner);
+      loop<plan.block[Axis], span[Axis]>(tile::template spans<Axis> ? whole : box.positions[Axis], at.x[Axis], inner);
     };
     loop<plan.block_samples, plan.samples>(box.samples, at.n, [&]() KILN_DETAIL_LAMBDA_INLINE {
       along(std::integral_constant<int, 0>{}, [&]() KILN_DETAIL_LAMBDA_INLINE {

@@ -19,9 +19,10 @@ class microkernel_store : tile_traits<Layer> {
 
  public:
   /// Stores one phase of a tile whose lanes are channels.
-  KILN_DETAIL_INLINE static void store_channels(const sums& s, const operands<Layer>& o, const tile_place& at, const tile_phase& f) {
- const window<pointer> dst = o.dst;
- const writer out = o.writer_for(at);
+  KILN_DETAIL_INLINE static void store_channels(const sums& s, const operands<Layer>& o, const tile_place& at,
+                                                const tile_phase& f) {
+    const window<pointer> dst = o.dst;
+    const writer out = o.writer_for(at);
     const point first = first_output(at, f.d.output, f.h.output, f.w.output);
     const index_t column = at.panel * width;
     const index_t offset = dst.shift + offset_of(target, first) + column;
@@ -41,9 +42,10 @@ class microkernel_store : tile_traits<Layer> {
   }
 
   /// Stores a tile whose lanes are pixels. `s` holds the phases of the last axis, in the order of their outputs.
-  KILN_DETAIL_INLINE static void store_pixels(const sums* s, const operands<Layer>& o, const tile_place& at, const phase& d, const phase& h) {
- const window<pointer> dst = o.dst;
- const writer out = o.writer_for(at);
+  KILN_DETAIL_INLINE static void store_pixels(const sums* s, const operands<Layer>& o, const tile_place& at,
+                                              const phase& d, const phase& h) {
+    const window<pointer> dst = o.dst;
+    const writer out = o.writer_for(at);
     const point first = first_output(at, d.output, h.output, -plan.axes[2].lead);
     const pointer to = displaced(dst.data, dst.shift + offset_of(target, first));
     constexpr index_t channels = nr / fold;
@@ -157,7 +159,8 @@ class microkernel_store : tile_traits<Layer> {
       }
       KILN_DETAIL_UNROLL
       for (int j = 0; j < nr; ++j) {
-        out.put_clipped(displaced(to, vector_offset(p, j)), 0, s.at[p][j], j, {valid.begin - j * lanes, valid.end - j * lanes});
+        out.put_clipped(displaced(to, vector_offset(p, j)), 0, s.at[p][j], j,
+                        {valid.begin - j * lanes, valid.end - j * lanes});
       }
     }
   }
@@ -176,7 +179,8 @@ class microkernel_store : tile_traits<Layer> {
         weave(s, p, row, run);
         KILN_DETAIL_UNROLL
         for (int i = 0; i < ways; ++i) {
-          out.put_clipped(displaced(to, distance_of(target, step)), i * lanes, run[i], row * row_columns, {-w, plan.axes[2].out - w});
+          out.put_clipped(displaced(to, distance_of(target, step)), i * lanes, run[i], row * row_columns,
+                          {-w, plan.axes[2].out - w});
         }
       }
     }

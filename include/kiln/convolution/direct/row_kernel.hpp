@@ -98,7 +98,8 @@ class row_kernel : tile_traits<Layer> {
     }
 
     const auto out = o.writer_for(at);
-    const auto to = displaced(r.dst, distance_of(target, {0, at.group * plan.out_channels + at.channel, {0, 0, x * ways}}));
+    const auto to =
+        displaced(r.dst, distance_of(target, {0, at.group * plan.out_channels + at.channel, {0, 0, x * ways}}));
     KILN_DETAIL_UNROLL
     for (int j = 0; j < nr; ++j) {
       if (tile::fold > 1 && (r.folded >> j % tile::fold & 1U) == 0) continue;
@@ -255,7 +256,8 @@ class row_kernel : tile_traits<Layer> {
 
   /// Stores the phases of column `j` of point `p`.
   template <index_t X>
-  KILN_DETAIL_INLINE static void store_point(const typename operands<Layer>::writer& out, typename tile::target_pointer to, const R* values, int p, int j) {
+  KILN_DETAIL_INLINE static void store_point(const typename operands<Layer>::writer& out,
+                                             typename tile::target_pointer to, const R* values, int p, int j) {
     const index_t first = p * point_span * ways;
     constexpr index_t outputs = X == anywhere ? tile::span[2] * ways : last.out - X * ways;
     R woven[ways];
@@ -263,7 +265,8 @@ class row_kernel : tile_traits<Layer> {
     KILN_DETAIL_UNROLL
     for (int m = 0; m < ways; ++m) {
       if constexpr (pixel_lanes) {
-        out.put_clipped(displaced(to, distance_of(target, tile::row_step(j))), first + m * lanes, woven[m], j, {0, outputs});
+        out.put_clipped(displaced(to, distance_of(target, tile::row_step(j))), first + m * lanes, woven[m], j,
+                        {0, outputs});
       } else if (first + m < outputs) {
         if constexpr (plan.prefetches_row)
           prefetch_output(to, distance_of(target, {0, j * lanes, {0, 0, first + m}}), j);

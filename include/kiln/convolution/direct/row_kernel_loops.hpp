@@ -42,7 +42,9 @@ class row_kernel_loops : tile_traits<Layer> {
     constexpr phased_axis a = plan.axes[1];
     const interval whole =
         intersect(a.inner_positions(), {ceil_div(a.lead, a.output_stride), (a.out + a.lead) / a.output_stride});
-    const index_t past_seam = plan.can_read_seam() && Layer::problem.stream.axis == 1 ? Layer::problem.stream.history + a.halo - a.highest : 0;
+    const index_t past_seam = plan.can_read_seam() && Layer::problem.stream.axis == 1
+                                  ? Layer::problem.stream.history + a.halo - a.highest
+                                  : 0;
     return a.phases == 1 ? interval{max(whole.begin, past_seam) + 1, whole.end} : interval{};
   }();
 

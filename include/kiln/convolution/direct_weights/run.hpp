@@ -2,8 +2,8 @@
 // partitions.
 #pragma once
 
-#include <kiln/convolution/common/stage_copy.hpp>
 #include <kiln/convolution/common/gemm.hpp>
+#include <kiln/convolution/common/stage_copy.hpp>
 #include <kiln/convolution/direct_weights/kernel.hpp>
 #include <kiln/convolution/problem/algorithm.hpp>
 #include <kiln/exec/executor.hpp>

@@ -19,7 +19,6 @@ struct layer {
   static constexpr point map_extent = g.src_extent();
   static constexpr index_t taps = m.columns / g.out_channels;
 
-  
   static constexpr index_t channel_blocks = ceil_div(g.out_channels, channel_block);
 
   KILN_DETAIL_INLINE static interval outputs_of(index_t index) {

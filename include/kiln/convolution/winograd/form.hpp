@@ -22,8 +22,6 @@ struct tile_shape {
   }
 };
 
-
-
 /// How many adjacent inputs a position reads.
 constexpr index_t input_span(const conv_axis& a) { return ceil_div(a.kernel, a.output_stride); }
 
