@@ -44,14 +44,14 @@ struct plain_bytes {
     for (int k = 0; k < 4 * Steps; ++k) {
       // The shorter side of the tile is held in registers, and the longer one streams past it.
       constexpr bool tall = Rows > Columns;
-      const auto input = [&](int i) KILN_DETAIL_LAMBDA_INLINE { return x[(k / 4 * Rows + i) * 4 + k % 4]; };
-      const auto weight = [&](int j) KILN_DETAIL_LAMBDA_INLINE { return w[k * Columns + j]; };
+      const auto input = [&](int i) KILN_DETAIL_LAMBDA_INLINE { return +x[(k / 4 * Rows + i) * 4 + k % 4]; };
+      const auto weight = [&](int j) KILN_DETAIL_LAMBDA_INLINE { return +w[k * Columns + j]; };
       std::int32_t held[tall ? Columns : Rows];
       KILN_DETAIL_UNROLL
       for (int a = 0; a < (tall ? Columns : Rows); ++a) held[a] = tall ? weight(a) : input(a);
       KILN_DETAIL_UNROLL
       for (int b = 0; b < (tall ? Rows : Columns); ++b) {
-        const std::int32_t passing = tall ? input(b) : weight(b);  // NOLINT(bugprone-signed-char-misuse)
+        const std::int32_t passing = tall ? input(b) : weight(b);
         KILN_DETAIL_UNROLL
         for (int a = 0; a < (tall ? Columns : Rows); ++a) add_product(tall ? sums[b][a] : sums[a][b], held[a], passing);
       }
