@@ -119,8 +119,7 @@ class Writer:
                 "step_outputs": outputs * step // chunk,
             }
             fields |= {key: str(value) for key, value in numbers.items()}
-            fields |= {"input": code.locate(src), "output": code.locate(dst)}
-        if self.tiles:
+        if self.stream or self.tiles:
             for side, tensor in (("input", src), ("output", dst)):
                 fields |= {f"{side}_spec": code.spec(tensor), f"{side}_start": str(code.start(tensor))}
         if code.style.inline:
