@@ -92,7 +92,7 @@ struct pass_of {
 };
 
 template <class A, detail::conv_problem Problem, conv_job Job = conv_job::plain>
-using forced = pass_of<A, forced_plan<A, asking<Problem, Job>>, Job>;
+struct forced : pass_of<A, forced_plan<A, asking<Problem, Job>>, Job> {};
 
 /// The best tile of channels that works by rows, made to hold its taps.
 template <class Op>

@@ -38,7 +38,7 @@ inline constexpr auto plan_of = A::plan(R, this_machine, Choice);
 
 /// The candidates, by the scores of their plans.
 template <class A, request R, int Index = 0>
-constexpr auto rank_plans(std::remove_const_t<decltype(candidates_of<A, R>)> ranked = {}) {
+constexpr auto rank_plans(decltype(A::candidates(R, this_machine)) ranked = {}) {
   if constexpr (!A::estimates) {
     return candidates_of<A, R>;
   } else if constexpr (Index < candidates_of<A, R>.count) {
