@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.21...3.31)
 project(
   kiln
-  VERSION 0.1.0
+  VERSION 0.2.0
   DESCRIPTION "Deconvolution, batch normalization and pooling kernels with shapes known at compile time"
   LANGUAGES CXX)
 
