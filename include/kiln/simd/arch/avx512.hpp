@@ -45,7 +45,13 @@ KILN_DETAIL_INLINE mask<V> compare(mask<V> within, V a, V b) {
 
 template <in_mask_registers V>
 KILN_DETAIL_INLINE V blend(mask<V> where, V yes, V no) {
-  KILN_DETAIL_RETURN_INTRINSIC(mask_mov, _ps, _pd, no.raw, where.raw, yes.raw)
+  if constexpr (std::is_integral_v<typename V::element>) {
+    using F = std::conditional_t<sizeof(typename V::element) == 4, float, double>;
+    return reinterpret_lanes<typename V::element>(
+        blend(mask<vec<F, V::lanes>>{where.raw}, reinterpret_lanes<F>(yes), reinterpret_lanes<F>(no)));
+  } else {
+    KILN_DETAIL_RETURN_INTRINSIC(mask_mov, _ps, _pd, no.raw, where.raw, yes.raw)
+  }
 }
 
 template <in_mask_registers V>
