@@ -7,7 +7,8 @@
 //     src tiles --B--> [ tiles x inputs ] * [ inputs x outputs ] --A--> dst tiles        for each point
 //                                             ^--G-- weights
 //
-// Strides are removed by treating each polyphase component of a tensor as further channels (form.hpp).
+// Strides are removed by treating each polyphase component of a tensor as further channels, and long or dilated kernels
+// by taking outputs that lie apart (form.hpp).
 //
 // F(4, 3) in 2D takes a quarter of the multiplies. It costs the transforms, which only enough channels repay, weights
 // that grow by the points over the taps, and rounding error, which bounds the tile (shapes.hpp). Where the kernel
@@ -26,7 +27,7 @@ struct winograd_algorithm {
   static constexpr bool estimates = true;
 
   /// The models are rough, and the direct form is more accurate, so it takes the close calls.
-  static constexpr double margin(const request& r) { return allows_winograd(r.problem.shape) ? 0.92 : 0.98; }
+  static constexpr double margin(const request& r) { return winograd::windows_abut(r.problem.shape) ? 0.98 : 0.92; }
 
   static constexpr winograd::ranked_shapes candidates(const request& r, const machine& target) {
     return serves(r, target) ? winograd::rank_shapes(r, target) : winograd::ranked_shapes{};
@@ -52,7 +53,7 @@ struct winograd_algorithm {
         g.weights() / g.groups / min(g.in_channels, g.out_channels) > 1 << 19) {
       return false;
     }
-    if (allows_winograd(g)) return true;
+    if (winograd::can_transform(p.shape)) return true;
     // A blocked product must be large enough to repay blocking, and have no output that no tap feeds.
     for (const conv_axis& a : g.axes) {
       if (a.before < 0 || a.before + a.out > a.in * a.output_stride) return false;

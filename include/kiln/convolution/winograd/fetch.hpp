@@ -39,7 +39,7 @@ class tile_fetcher {
  public:
   /// About the lines of a whole block, or 0 if the side is not fetched.
   static constexpr index_t lines = [] {
-    const index_t tiles = min(p.block, p.tiles[2]);
+    const index_t tiles = min(p.block, p.row_tiles());
     return s.fetched ? ceil_div(rows * shape_of(tiles).strands * shape_of(tiles).length * (p.block + 2), tiles) : 0;
   }();
 
@@ -71,7 +71,7 @@ class tile_fetcher {
       ++row_;
     } else {
       if (tiles_.empty()) return false;
-      const index_t count = min(tiles_.size(), p.tiles[2] - tiles_.begin % p.tiles[2]);
+      const index_t count = min(tiles_.size(), p.row_tiles() - tiles_.begin % p.row_tiles());
       first_ = displaced(data_, offset_of(tensor, p.first_cell(s, part_, tiles_.begin)));
       shape_ = shape_of(count);
       tiles_.begin += count;

@@ -4,6 +4,11 @@
 // deconvolution's output are its phases, and those of an adjoint's input are the same phases. Every pair of an input
 // component and an output component is a dense correlation, so components count as channels, and each is transformed
 // once. An axis with a tile of 1 is not transformed: every tap is then a component of the input.
+//
+// Long and dilated kernels become short and dense ones if a tile takes outputs that lie apart. Every second output of a
+// kernel of 5 is a convolution of stride 2, whose two components have 3 taps and 2. Every d-th output of a kernel
+// dilated by d is a dense one over every d-th input. The outputs that are taken together are a *residue*. All residues
+// share their weights, so they count as further tiles.
 #pragma once
 
 #include <array>
@@ -14,6 +19,7 @@ namespace kiln::detail::inline KILN_DETAIL_TARGET::winograd {
 struct tile_shape {
   int tile[3] = {1, 1, 1};
   int taps[3] = {1, 1, 1};
+  int ways[3] = {1, 1, 1};  ///< The stride that shortens a long kernel.
 
   [[nodiscard]] constexpr int points(int axis) const { return tile[axis] + taps[axis] - 1; }
   [[nodiscard]] constexpr int points() const { return points(0) * points(1) * points(2); }
@@ -25,24 +31,38 @@ struct tile_shape {
 /// How many adjacent inputs a position reads.
 constexpr index_t input_span(const conv_axis& a) { return ceil_div(a.kernel, a.output_stride); }
 
-constexpr index_t positions_of(const conv_axis& a) {
-  return ceil_div(a.out + a.before % a.output_stride, a.output_stride);
+constexpr index_t dilation_of(const conv_axis& a) { return a.kernel > 1 ? a.dilation : 1; }
+
+/// Into how many ways a kernel is split, to leave each at most 3 taps. Phases cannot be split further, since the stage
+/// of one residue would cover the outputs of another.
+constexpr int ways_of(const conv_axis& a) {
+  constexpr index_t most_taps = 24;  // Each way transforms the inputs again.
+  return a.output_stride == 1 && a.phase_taps() <= most_taps ? static_cast<int>(ceil_div(a.phase_taps(), 3)) : 1;
+}
+
+/// Those of one residue.
+constexpr index_t positions_of(const conv_axis& a, int ways) {
+  return ceil_div(a.out + a.before % a.output_stride, a.output_stride * ways * dilation_of(a));
 }
 
 /// The kernel index that joins two components at a tap of their correlation, or -1 if none does.
-KILN_DETAIL_INLINE constexpr index_t kernel_index(const conv_axis& a, index_t in_component, index_t out_component,
-                                                  index_t tap) {
-  const index_t k = out_component + (input_span(a) - 1 - in_component - tap * a.input_stride) * a.output_stride;
-  return in_component + tap * a.input_stride < input_span(a) && k < a.kernel ? k : -1;
+KILN_DETAIL_INLINE constexpr index_t kernel_index(const conv_axis& a, int ways, index_t in_component,
+                                                  index_t out_component, index_t tap) {
+  const index_t input = in_component + tap * a.input_stride * ways;
+  const index_t k = out_component + (input_span(a) - 1 - input) * a.output_stride;
+  return input < input_span(a) && k < a.kernel ? k : -1;
 }
 
+/// Position p of component s of residue r is cell (p * stride + s) * dilation + r * residue_step + origin.
 struct side_axis {
   index_t size = 1;  ///< Of the tensor.
   index_t stride = 1;
   index_t origin = 0;
   index_t components = 1;
   index_t window = 1;  ///< The positions of a component that one tile covers.
-  index_t held = 1;    ///< The components in one part: 1 or all.
+  index_t dilation = 1;
+  index_t residue_step = 1;
+  index_t held = 1;  ///< The components in one part: 1 or all.
 
   /// Where the stride does not divide the kernel, the components from `long_components` on lack their outermost tap.
   /// Their weights are then zero at one point, and its products are skipped.
@@ -52,23 +72,24 @@ struct side_axis {
   /// From one position to the next in a stage, which leaves out the components of other parts.
   [[nodiscard]] constexpr index_t stage_stride() const { return held > 1 ? stride : 1; }
   /// How many cells of the tensor apart those of a stage lie.
-  [[nodiscard]] constexpr index_t gap() const { return held > 1 ? 1 : stride; }
+  [[nodiscard]] constexpr index_t gap() const { return (held > 1 ? 1 : stride) * dilation; }
   [[nodiscard]] constexpr index_t stage_cells(index_t positions) const {
     return (positions - 1) * stage_stride() + held;
   }
 };
 
-constexpr side_axis input_axis(const conv_axis& a, int tile, int taps) {
+constexpr side_axis input_axis(const conv_axis& a, int tile, int taps, int ways) {
   const index_t span = input_span(a);
-  side_axis result{a.in, a.input_stride, a.before / a.output_stride - (span - 1), taps > 1 ? a.input_stride : span,
-                   tile + taps - 1};
-  result.long_components = taps > 1 ? span - (taps - 1) * a.input_stride : span;
+  const index_t stride = a.input_stride * ways;
+  const index_t origin = a.before / a.output_stride - (span - 1) * dilation_of(a);
+  side_axis result{a.in, stride, origin, taps > 1 ? stride : span, tile + taps - 1, dilation_of(a), a.input_stride};
+  result.long_components = taps > 1 ? span - (taps - 1) * stride : span;
   if (result.long_components < result.components) result.idle_point = tile + taps - 2;
   return result;
 }
 
-constexpr side_axis output_axis(const conv_axis& a, int tile, int taps) {
-  side_axis result{a.out, a.output_stride, -(a.before % a.output_stride), a.output_stride, tile};
+constexpr side_axis output_axis(const conv_axis& a, int tile, int taps, int ways) {
+  side_axis result{a.out, a.output_stride * ways, -(a.before % a.output_stride), a.output_stride, tile, dilation_of(a)};
   result.long_components = taps > 1 ? min(a.kernel - (taps - 1) * a.output_stride, a.output_stride) : a.output_stride;
   if (result.long_components < result.components) result.idle_point = 0;
   return result;

@@ -158,8 +158,9 @@ class guard {
       point cell = first;
       bool exists = true;
       for (int axis = 0; axis < 3; ++axis) {
-        cell.x[axis] += shape.point_at(u)[axis] * p.in.axes[axis].stride + p.in.component_at(i % components)[axis];
-        exists = exists && interval{0, p.in.axes[axis].size}.holds(cell.x[axis]);
+        const side_axis& a = p.in.axes[axis];
+        cell.x[axis] += (shape.point_at(u)[axis] * a.stride + p.in.component_at(i % components)[axis]) * a.dilation;
+        exists = exists && interval{0, a.size}.holds(cell.x[axis]);
       }
       T* const to = row + u * in_plane + i % components * p.in.channel_block;
       KILN_DETAIL_ROLLED

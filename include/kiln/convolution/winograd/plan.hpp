@@ -18,7 +18,8 @@ inline constexpr index_t most_block = 96;  ///< The most tiles in a task of forw
 struct plan {
   tile_shape shape;
   index_t groups = 1;
-  index_t tiles[3] = {1, 1, 1};  ///< Of one sample.
+  index_t tiles[3] = {1, 1, 1};  ///< Of one sample, in all residues.
+  index_t turn[3] = {1, 1, 1};   ///< The residues take turns, each with so many tiles.
   side in;
   side out;
   index_t line = 16;  ///< The elements of a cache line.
@@ -39,12 +40,22 @@ struct plan {
 
   [[nodiscard]] constexpr index_t sample_tiles() const { return tiles[0] * tiles[1] * tiles[2]; }
 
+  [[nodiscard]] KILN_DETAIL_INLINE constexpr index_t residues(int axis) const {
+    return shape.ways[axis] * out.axes[axis].dilation;
+  }
+  /// How many tiles follow one another along the last axis.
+  [[nodiscard]] KILN_DETAIL_INLINE constexpr index_t row_tiles() const { return residues(2) > 1 ? turn[2] : tiles[2]; }
+
   /// The first cell of a tile of a part, which may lie outside the tensor.
   [[nodiscard]] KILN_DETAIL_INLINE constexpr point first_cell(const side& s, const part& of, index_t tile) const {
     point result{0, of.group * s.channels + of.channel, {}};
     KILN_DETAIL_UNROLL
     for (int i = 2; i >= 0; --i) {
-      result.x[i] = tile % tiles[i] * shape.tile[i] * s.axes[i].stride + s.axes[i].origin + of.component[i];
+      const side_axis& a = s.axes[i];
+      const index_t turns = tile % tiles[i] / turn[i];
+      const index_t position = (turns / residues(i) * turn[i] + tile % turn[i]) * shape.tile[i];
+      result.x[i] =
+          (position * a.stride + of.component[i]) * a.dilation + turns % residues(i) * a.residue_step + a.origin;
       tile /= tiles[i];
     }
     result.n = tile;

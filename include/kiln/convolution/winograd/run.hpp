@@ -87,7 +87,9 @@ class convolution {
   KILN_DETAIL_INLINE static index_t tile_count(const arguments& a) {
     if constexpr (constexpr int axis = Layer::problem.stream.axis; axis >= 0 && Layer::problem.shape.batch == 1) {
       constexpr side_axis along = p.out.axes[axis];
-      return ceil_div(a.wanted - along.origin, along.stride * along.window) * (p.sample_tiles() / p.tiles[axis]);
+      constexpr index_t outputs = along.stride * along.dilation * along.window * p.turn[axis];
+      constexpr index_t tiles = p.residues(axis) * p.turn[axis] * (p.sample_tiles() / p.tiles[axis]);
+      return ceil_div(a.wanted - along.origin, outputs) * tiles;
     }
     return a.batch * p.sample_tiles();
   }

@@ -25,9 +25,11 @@ class planner {
     trial_.in.channels = g.in_channels;
     trial_.out.channels = g.out_channels;
     for (int i = 0; i < 3; ++i) {
-      trial_.tiles[i] = ceil_div(positions_of(g.axes[i]), shape.tile[i]);
-      trial_.in.axes[i] = input_axis(g.axes[i], shape.tile[i], shape.taps[i]);
-      trial_.out.axes[i] = output_axis(g.axes[i], shape.tile[i], shape.taps[i]);
+      trial_.in.axes[i] = input_axis(g.axes[i], shape.tile[i], shape.taps[i], shape.ways[i]);
+      trial_.out.axes[i] = output_axis(g.axes[i], shape.tile[i], shape.taps[i], shape.ways[i]);
+      const index_t each = ceil_div(positions_of(g.axes[i], shape.ways[i]), shape.tile[i]);
+      if (i == 2 && trial_.residues(i) > 1) trial_.turn[i] = turn_of(each);
+      trial_.tiles[i] = round_up(each, trial_.turn[i]) * trial_.residues(i);
       kernel_size_ *= g.axes[i].kernel;
     }
     tiles_ = g.planned_batch() * trial_.sample_tiles();
@@ -50,6 +52,13 @@ class planner {
     costed_side entries[16] = {};
     int count = 0;
   };
+
+  /// Residues share their cache lines, so their turns are short. This one wastes the fewest of a residue's tiles.
+  static constexpr index_t turn_of(index_t tiles) {
+    index_t best = min(tiles, 12);
+    for (index_t turn = best - 1; turn >= 4; --turn) best = round_up(tiles, turn) < round_up(tiles, best) ? turn : best;
+    return best;
+  }
 
   constexpr void search() {
     const side_list ins = cuts_of(trial_.in, false);
@@ -122,7 +131,8 @@ class planner {
     }
 
     const bool adjacent = tensor.block > 1 || tensor.channel == 1 || s.channels * trial_.groups == 1;
-    const bool whole = folded ? s.run % s.lanes == 0 && tensor.spatial[2] == s.channels : s.channels % s.lanes == 0;
+    const bool whole =
+        folded ? s.run % s.lanes == 0 && tensor.spatial[2] * last.dilation == s.channels : s.channels % s.lanes == 0;
     s.in_place = adjacent && tensor.block == 1 && whole &&
                  !(output ? request_.problem.converts_dst() : request_.problem.converts_src());
 
@@ -133,13 +143,13 @@ class planner {
     const index_t rows = s.axes[0].stage_cells(s.axes[0].window) * height;
     const index_t step = trial_.shape.tile[2] * last.stage_stride();
     const index_t most = max(stage_bytes / bytes_ / (rows * pixel * step), 1);
-    s.stage_tiles = ceil_div(trial_.tiles[2], ceil_div(trial_.tiles[2], most));
+    s.stage_tiles = ceil_div(trial_.row_tiles(), ceil_div(trial_.row_tiles(), most));
     const index_t cells = last.stage_cells((s.stage_tiles - 1) * trial_.shape.tile[2] + last.window);
     const index_t row = trial_.odd_lines(cells * pixel + (folded ? s.lanes : 0));
     s.stage = {.sample = rows * row, .channel = 1, .spatial = {height * row, row, pixel}};
 
     const double vectors = real(s.runs * s.run_vectors);
-    const bool thinned = last.stride > last.stage_stride();
+    const bool thinned = last.gap() > 1;
     const double pixel_vectors = real(ceil_div(channel_block, s.lanes));
     const double per_cell = adjacent  ? 3 * pixel_vectors
                             : thinned ? 2 * real(channel_block)
@@ -158,7 +168,7 @@ class planner {
   [[nodiscard]] constexpr double border_share(const side& s) const {
     double inside = 1;
     for (int i = 0; i < 3; ++i) {
-      if (s.axes[i].size > 1) inside *= larger(1 - 1.5 / real(trial_.tiles[i]), 0);
+      if (s.axes[i].size > 1) inside *= larger(1 - 1.5 / real(trial_.tiles[i] / trial_.residues(i)), 0);
     }
     return 1 - inside;
   }

@@ -39,12 +39,12 @@ struct axis_work {
   }
 };
 
-constexpr axis_work work_along(const conv_axis& a, int tile, int taps) {
-  const side_axis in = input_axis(a, tile, taps);
-  const side_axis out = output_axis(a, tile, taps);
+constexpr axis_work work_along(const conv_axis& a, int tile, int taps, int ways) {
+  const side_axis in = input_axis(a, tile, taps, ways);
+  const side_axis out = output_axis(a, tile, taps, ways);
   const index_t idle = in.components - in.long_components + out.components - out.long_components;
   return {tile > 1 ? error_growth(tile, taps) : 1,
-          real(ceil_div(positions_of(a), tile)),
+          real(ceil_div(positions_of(a, ways), tile) * ways * dilation_of(a)),
           real(in.window * in.components * out.components - idle),
           real(in.components),
           real(out.components),
@@ -59,19 +59,32 @@ constexpr bool windows_abut(const conv_geometry& g) {
   return true;
 }
 
-/// At least one, if allows_winograd() holds for the layer or for the one that it is the adjoint of. If its windows
-/// abut, the one shape is a single point: nothing is transformed, and only the blocking of the product remains.
+/// Whether some axis can be transformed, and all can be tiled.
+constexpr bool can_transform(const conv_geometry& g) {
+  bool saves = false;
+  for (const conv_axis& a : g.axes) {
+    if (dilation_of(a) > 1 && a.output_stride > 1) return false;
+    saves = saves || interval{2, 4}.holds(ceil_div(a.phase_taps(), ways_of(a)));
+  }
+  return saves;
+}
+
+/// The best shapes of a layer that can_transform(). If its windows abut instead, the one shape is a single point:
+/// nothing is transformed, and only the blocking of the product remains.
 constexpr ranked_shapes rank_shapes(const request& r, const machine& target) {
   const conv_problem& problem = r.problem;
   const conv_geometry& g = problem.shape;
   axis_work work[3][most_points] = {};
   int taps[3] = {};
+  int ways[3] = {};
   int largest[3] = {};
   for (int i = 0; i < 3; ++i) {
-    taps[i] = static_cast<int>(min(g.axes[i].phase_taps(), 4));
+    ways[i] = ways_of(g.axes[i]);
+    taps[i] = static_cast<int>(min(ceil_div(g.axes[i].phase_taps(), ways[i]), 4));
     largest[i] = taps[i] == 2 || taps[i] == 3 ? most_points + 1 - taps[i] : 1;
-    largest[i] = static_cast<int>(min(largest[i], max(positions_of(g.axes[i]), 2)));
-    for (int tile = 1; tile <= largest[i]; ++tile) work[i][tile] = work_along(g.axes[i], tile, tile > 1 ? taps[i] : 1);
+    largest[i] = static_cast<int>(min(largest[i], max(positions_of(g.axes[i], ways[i]), 2)));
+    work[i][1] = work_along(g.axes[i], 1, 1, 1);
+    for (int tile = 2; tile <= largest[i]; ++tile) work[i][tile] = work_along(g.axes[i], tile, taps[i], ways[i]);
   }
 
   const double lanes = target.lanes(problem.element_bytes());
@@ -94,7 +107,9 @@ constexpr ranked_shapes rank_shapes(const request& r, const machine& target) {
            w <= largest[2] && outer.growth * work[2][w].growth <= most_error_growth; ++w) {
         const axis_work all = outer * work[2][w];
         if (all.stored * pair_bytes >= real(limits.packed)) break;
-        const tile_shape shape{{d, h, w}, {d > 1 ? taps[0] : 1, h > 1 ? taps[1] : 1, w > 1 ? taps[2] : 1}};
+        const tile_shape shape{{d, h, w},
+                               {d > 1 ? taps[0] : 1, h > 1 ? taps[1] : 1, w > 1 ? taps[2] : 1},
+                               {d > 1 ? ways[0] : 1, h > 1 ? ways[1] : 1, w > 1 ? ways[2] : 1}};
         const double values = all.in_components * real(g.in_channels) + all.out_components * real(g.out_channels);
         const double tile = pairs * all.products + real(g.groups) * values / lanes * transform_cost(shape);
         const double cost = real(g.planned_batch()) * all.tiles * tile + pairs * all.products * weight_cost;

@@ -93,18 +93,17 @@ class tile_walk {
 
   /// The longest segment that starts at `tile`.
   KILN_DETAIL_INLINE static segment segment_at(const part& of, index_t tile, index_t end) {
-    segment g{p.first_cell(s, of, tile), min(end - tile, p.tiles[2] - tile % p.tiles[2]), s.in_place};
+    segment g{p.first_cell(s, of, tile), min(end - tile, p.row_tiles() - tile % p.row_tiles()), s.in_place};
     index_t room = 0;
     KILN_DETAIL_UNROLL
     for (int i = 2; i >= 0; --i) {
       const side_axis& a = s.axes[i];
-
-      const index_t spare = a.size - g.first.x[i] - (a.window - 1) * a.stride - a.held;
+      const index_t spare = a.size - 1 - g.first.x[i] - ((a.window - 1) * a.stride + a.held - 1) * a.dilation;
       if (i == 2) room = spare;
       g.in_place = g.in_place && spare >= 0 && (i == 2 || g.first.x[i] >= 0);
     }
 
-    constexpr index_t step = shape.tile[2] * s.axes[2].stride;
+    constexpr index_t step = shape.tile[2] * s.axes[2].stride * s.axes[2].dilation;
     if (g.in_place && g.first.x[2] < 0) {
       g.tiles = min(g.tiles, ceil_div(-g.first.x[2], step));
       g.in_place = false;
@@ -165,10 +164,13 @@ class tile_walk {
   /// The length of a run of so many channels.
   KILN_DETAIL_INLINE static index_t values(index_t channels) { return s.folded ? s.run : channels; }
 
-  /// From one position of a component to the next.
+  /// From one component to the next, and from one of its positions to the next.
   template <bool Staged, int Axis>
-  static constexpr index_t position_step = Staged ? staged.spatial[Axis] * s.axes[Axis].stage_stride()
-                                                  : tensor.spatial[Axis] * s.axes[Axis].stride;
+  static constexpr index_t component_step =
+      Staged ? staged.spatial[Axis] : tensor.spatial[Axis] * s.axes[Axis].dilation;
+  template <bool Staged, int Axis>
+  static constexpr index_t position_step = component_step<Staged, Axis>*(Staged ? s.axes[Axis].stage_stride()
+                                                                                : s.axes[Axis].stride);
 
   template <bool Staged>
   KILN_DETAIL_INLINE static index_t cell_at(int d, int h, int w) {
@@ -185,15 +187,15 @@ class tile_walk {
   /// tiles. One that overhangs its run comes before those that it would spoil.
   template <bool Staged, class F>
   KILN_DETAIL_INLINE static void for_each_vector(index_t tiles, index_t length, F body) {
-    constexpr strides layout = Staged ? staged : tensor;
     constexpr bool overhangs = s.run % s.lanes != 0;
     const index_t last = (length - 1) / s.lanes * s.lanes;
     for (index_t tile = 0; tile < tiles; ++tile) {
       KILN_DETAIL_ROLLED
       for (index_t run = 0; run < s.runs; ++run) {
         const std::array<index_t, 3> component = s.first_component_of(run);
-        const index_t cell = tile * shape.tile[2] * position_step<Staged, 2> + component[0] * layout.spatial[0] +
-                             component[1] * layout.spatial[1] + component[2] * layout.spatial[2];
+        const index_t cell = tile * shape.tile[2] * position_step<Staged, 2> +
+                             component[0] * component_step<Staged, 0> + component[1] * component_step<Staged, 1> +
+                             component[2] * component_step<Staged, 2>;
         KILN_DETAIL_ROLLED
         for (index_t i = 0; i <= last; i += s.lanes) {
           const index_t at = overhangs ? last - i : i;

@@ -118,7 +118,7 @@ class weight_transform {
                                   const std::array<index_t, 3>& out_component, index_t channel, int tap) {
     point at{0, channel, {}};
     for (int i = 2; i >= 0; tap /= shape.taps[i--]) {
-      at.x[i] = kernel_index(axes[i], in_component[i], out_component[i], tap % shape.taps[i]);
+      at.x[i] = kernel_index(axes[i], shape.ways[i], in_component[i], out_component[i], tap % shape.taps[i]);
       if (at.x[i] < 0) return absent;
     }
     return offset_of(map.within, at);
