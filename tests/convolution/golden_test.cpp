@@ -49,6 +49,8 @@ void print(std::ostream& out, const gradient_plan& p) {
 void print(std::ostream& out, const winograd::plan& p) {
   out << "winograd " << box(p.shape.tile) << " tile " << p.mr << "*" << p.nr << " task " << p.block << "*" << p.in.runs
       << "x" << p.in.run << "*" << p.out.runs << "x" << p.out.run << " split " << p.partitions;
+  if (const std::array residues{p.residues(0), p.residues(1), p.residues(2)}; box(residues) != "1x1x1")
+    out << " residues " << box(residues);
   flag(out, !p.in.in_place, "stage-in");
   flag(out, !p.out.in_place, "stage-out");
   flag(out, p.weight_stationary, "stationary");

@@ -6,6 +6,8 @@
 
 namespace {
 
+using kiln::conv;
+using kiln::conv_config;
 using kiln::deconv;
 using kiln::deconv_config;
 using kiln::dynamic;
@@ -59,13 +61,26 @@ using long_taps = std::tuple<
 
 /// Strided convolutions with a whole epilogue, for each forward algorithm. The map is small enough for im2col.
 template <kiln::residual Residual>
-using strided = kiln::conv<
+using strided = conv<
     spec<float, last, 1, 32, 11, 12>,
-    kiln::conv_config{
+    conv_config{
         .out_channels = 36, .kernel = 4, .stride = 2, .padding = 1, .activation = kiln::prelu, .residual = Residual}>;
-using strided_product =
-    kiln::conv<spec<float, first, 2, 19, 10, 13>,
-               kiln::conv_config{.out_channels = 35, .kernel = 2, .stride = 2, .activation = kiln::sigmoid}>;
+using strided_product = conv<spec<float, first, 2, 19, 10, 13>,
+                             conv_config{.out_channels = 35, .kernel = 2, .stride = 2, .activation = kiln::sigmoid}>;
+
+/// Kernels that Winograd takes in residues: long, dilated, both, and with a stride.
+using spread = std::tuple<
+    deconv<spec<float, last, dynamic, 19, 131>,
+           deconv_config{.out_channels = 21, .kernel = 11, .padding = 9, .dilation = 3}>,
+    conv<spec<float, first, 2, 3, 23, 38>, conv_config{.out_channels = 17, .kernel = 7, .stride = 2, .padding = 3}>,
+    deconv<spec<double, test::halo, 1, 6, 17, 15>,
+           deconv_config{.out_channels = 10, .kernel = 3, .padding = {6, 1}, .groups = 2, .dilation = {6, 2}}>,
+    deconv<spec<float, first, 1, 9, 70>, deconv_config{.out_channels = 5, .kernel = 7, .padding = 4, .dilation = 5}>,
+    deconv<spec<kiln::bfloat16, kiln::blocked<8>, 1, 12, 5, 9, 14>,
+           deconv_config{.out_channels = 9, .kernel = {2, 5, 4}, .padding = 2, .dilation = {3, 1, 2}}>,
+    deconv<spec<float, last, 1, 16, 7>, deconv_config{.out_channels = 16, .kernel = 24, .padding = 3}>,
+    deconv<spec<float, last, 1, 8, 12, 41>,
+           deconv_config{.out_channels = 32, .kernel = 5, .pre_padding = {11, 0}, .dilation = {2, 9}}>>;
 
 template <class Op>
 constexpr detail::conv_problem problem_of = detail::front_access::of<Op>::problem;
@@ -217,6 +232,18 @@ TEST_CASE("im2col and held taps match the reference") {
     } else {
       using Op = std::tuple_element_t<I - map_count, long_taps>;
       check_forward<Op, pass_of<detail::direct_algorithm, holding_plan<Op>, conv_job::plain>>(I);
+    }
+  });
+}
+
+TEST_CASE("Winograd in residues matches the reference") {
+  test::for_share_of<std::tuple_size_v<spread>>([]<int I>() {
+    INFO("layer " << I);
+    using Op = std::tuple_element_t<I, spread>;
+    using A = detail::winograd_algorithm;
+    check_forward<Op, forced<A, problem_of<Op>>>(I);
+    if constexpr (I != 1) {  // The adjoint of a stride has phases, which cannot be split.
+      check_passes<Op, forced<A, problem_of<Op>, conv_job::gradient>, forced<A, adjoint_of(problem_of<Op>)>>(I);
     }
   });
 }

@@ -39,16 +39,19 @@ void check_case() {
   } else if constexpr (Index == 5) {  // These two have short sums. Only the first can read its chunks in place.
     static constexpr config c{.out_channels = 32, .kernel = 5, .padding = 2, .groups = 32};
     test::check_stream<conv_stream<spec<float, channels_last, 1, 32, 45>, c>>(Index);
-  } else {
+  } else if constexpr (Index == 6) {
     static constexpr config c{.out_channels = 16, .kernel = 4, .stride = 2, .pre_padding = 2, .groups = 16};
     test::check_stream<conv_stream<spec<float, channels_last, 1, 16, 50>, c>>(Index);
+  } else {  // Long, dilated and wide enough for Winograd.
+    static constexpr config c{.out_channels = 32, .kernel = 11, .pre_padding = 30, .dilation = 3};
+    test::check_stream<conv_stream<spec<float, channels_last, 1, 32, 150>, c>>(Index);
   }
 }
 
 }  // namespace
 
 TEST_CASE("any split of a convolution's stream gives the result of the whole") {
-  test::for_share_of<7>([]<int Index>() {
+  test::for_share_of<8>([]<int Index>() {
     INFO("case " << Index);
     check_case<Index>();
   });
