@@ -61,8 +61,10 @@ foreach(source IN LISTS sources)
     add_test(NAME ${topic} COMMAND ${topic}_test)
   endif()
   target_sources(${topic}_test PRIVATE "${source}")
-  # The sweeps test the kernels as users build them. The rest compile faster so.
-  if(NOT source MATCHES "_sweep_test\\.cpp$")
+  # The sweeps test the kernels as users build them, and a share leaves some constants unused. The rest compile faster so.
+  if(source MATCHES "_sweep_test\\.cpp$")
+    set_source_files_properties("${source}" PROPERTIES COMPILE_OPTIONS -Wno-unused-const-variable)
+  else()
     set_source_files_properties("${source}" PROPERTIES COMPILE_OPTIONS $<$<CONFIG:>:-O1>)
   endif()
 endforeach()
