@@ -29,7 +29,7 @@ def _parse() -> argparse.Namespace:
     add("-l", "--layers", default="", metavar="REGEX", help="the layers whose name or family matches")
     add("-p", "--passes", type=_items, default=(), metavar="LIST", help="such as forward,backward")
     add("-o", "--only", type=_items, default=(), metavar="LIST", help="such as kiln,onednn or kiln/channels_last")
-    add("-s", "--study", type=_items, default=(), metavar="LIST", help="any of layouts,double,half,plain_weights")
+    add("-s", "--study", type=_items, default=(), metavar="LIST", help="layouts,double,half,plain_weights,fused")
     pace = parser.add_mutually_exclusive_group().add_argument
     pace("-q", "--quick", action="store_true", help="3 repetitions of 5 ms, rather than 7 of 20 ms")
     pace("-m", "--minutes", type=float, help="shorten the repetitions so that the timing takes about this long")

@@ -26,6 +26,14 @@ _CASES = {
     "kiln_float16": "float16",
     "kiln_bfloat16": "bfloat16",
     "kiln_plain_weights": "Plain weights",
+    "kiln_relu": "ReLU",
+    "kiln_relu_apart": "ReLU apart",
+    "kiln_prelu": "PReLU",
+    "kiln_prelu_apart": "PReLU apart",
+    "kiln_residual": "Residual",
+    "kiln_residual_apart": "Residual apart",
+    "kiln_gelu": "GELU",
+    "kiln_gelu_apart": "GELU apart",
 }
 _LAYOUT_ORDER = ("channels_first", "channels_last")
 

@@ -74,7 +74,7 @@ void session::add(const label& name, const candidate& entry) {
   entry.run();
   std::string detail = entry.detail;
   try {
-    check(name, entry.results(), entry.allowed);
+    check(name, entry);
   } catch (const std::runtime_error&) {
     if (!entry.may_err) throw;
     detail += " (wrong answer)";
@@ -100,18 +100,19 @@ void session::describe(const std::string& key, const std::string& value) {
   benchmark::AddCustomContext(key, value);
 }
 
-void session::check(const label& name, std::vector<values> results, tolerance allowed) {
+void session::check(const label& name, const candidate& entry) {
+  std::vector<values> results = entry.results();
   const auto first = std::find_if(references_.begin(), references_.end(),
-                                  [&](const reference& other) { return other.name.pass == name.pass; });
+                                  [&](const reference& other) { return other.name.pass == name.pass && other.computes == entry.computes; });
   if (results.empty() || (first != references_.end() && first->results.size() != results.size())) {
     throw std::runtime_error(full_name(name) + " has the wrong number of outputs");
   }
   if (first == references_.end()) {
-    references_.push_back({name, std::move(results)});
+    references_.push_back({name, entry.computes, std::move(results)});
     return;
   }
   for (std::size_t i = 0; i < results.size(); ++i) {
-    if (const std::string problem = difference(first->results[i], results[i], allowed); !problem.empty()) {
+    if (const std::string problem = difference(first->results[i], results[i], entry.allowed); !problem.empty()) {
       throw std::runtime_error(full_name(name) + " disagrees with " + full_name(first->name) + " in output " +
                                std::to_string(i) + ": " + problem);
     }

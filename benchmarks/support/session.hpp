@@ -33,6 +33,7 @@ struct candidate {
   std::string detail = {};                       ///< The implementation that the library chose.
   tolerance allowed = {};
   bool may_err = false;  ///< Whether a wrong answer is only noted in the detail. The time counts all the same.
+  std::string computes = {};  ///< Names what it adds to its pass. Only candidates that add the same are compared.
 };
 
 /// The least that a pass must do.
@@ -73,10 +74,11 @@ class session {
  private:
   struct reference {
     label name;
+    std::string computes;
     std::vector<values> results;
   };
 
-  void check(const label& name, std::vector<values> results, tolerance allowed);
+  void check(const label& name, const candidate& entry);
   void time(const label& name, const std::function<void()>& run, const std::string& detail, double share = 1) const;
   [[nodiscard]] bool wants_pass(const std::string& pass) const;
 
