@@ -2,7 +2,7 @@ cmake_minimum_required(VERSION 3.21...3.31)
 project(
   kiln
   VERSION 0.2.0
-  DESCRIPTION "Deconvolution, batch normalization and pooling kernels with shapes known at compile time"
+  DESCRIPTION "Convolutional networks on CPUs and microcontrollers, with shapes known at compile time"
   LANGUAGES CXX)
 
 option(KILN_BUILD_TESTS "Build kiln's tests" ${PROJECT_IS_TOP_LEVEL})

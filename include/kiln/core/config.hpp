@@ -23,30 +23,24 @@
 #if defined(KILN_DETAIL_PORTABLE_BYTES)
 #define KILN_DETAIL_ISA "portable"
 #define KILN_DETAIL_VECTOR_BYTES KILN_DETAIL_PORTABLE_BYTES
-#define KILN_DETAIL_REGISTERS 32
 #elif defined(KILN_NO_SIMD) || !(defined(__SSE2__) || (defined(__aarch64__) && defined(__ARM_NEON)))
 #define KILN_DETAIL_ISA "scalar"
 #define KILN_DETAIL_VECTOR_BYTES 0
-#define KILN_DETAIL_REGISTERS 16
 #elif defined(__AVX512F__) && defined(__AVX512VL__) && defined(__AVX512BW__) && defined(__AVX512DQ__)
 #define KILN_DETAIL_ISA "avx512"
 #define KILN_DETAIL_VECTOR_BYTES 64
-#define KILN_DETAIL_REGISTERS 32
 #define KILN_DETAIL_X86
 #elif defined(__AVX2__)
 #define KILN_DETAIL_ISA "avx2"
 #define KILN_DETAIL_VECTOR_BYTES 32
-#define KILN_DETAIL_REGISTERS 16
 #define KILN_DETAIL_X86
 #elif defined(__SSE2__)
 #define KILN_DETAIL_ISA "sse2"
 #define KILN_DETAIL_VECTOR_BYTES 16
-#define KILN_DETAIL_REGISTERS 16
 #define KILN_DETAIL_X86
 #else
 #define KILN_DETAIL_ISA "neon"
 #define KILN_DETAIL_VECTOR_BYTES 16
-#define KILN_DETAIL_REGISTERS 32
 #define KILN_DETAIL_NEON
 #endif
 
