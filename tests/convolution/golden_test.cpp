@@ -64,6 +64,10 @@ void print(std::ostream& out, const im2col::plan& p) {
   out << "im2col " << p.lanes << " tile " << p.mr << "*" << p.nr << " split " << p.partitions << "x" << p.ranges;
 }
 
+void print(std::ostream& out, const inner_product::plan& p) {
+  out << "inner product " << p.lanes << " tile " << p.mr << "*" << p.nr;
+}
+
 void print(std::ostream& out, const compact::plan& /*p*/) { out << "compact"; }
 
 std::string plans_of(const conv_problem& forward, const machine& m) {

@@ -82,6 +82,30 @@ using spread = std::tuple<
     deconv<spec<float, last, 1, 8, 12, 41>,
            deconv_config{.out_channels = 32, .kernel = 5, .pre_padding = {11, 0}, .dilation = {2, 9}}>>;
 
+/// Few outputs, whose runs are: long, ragged, one for each channel, single pixels, and longer than their row.
+using few_outputs = std::tuple<
+    conv<spec<float, last, dynamic, 1, 1500>,
+         conv_config{.out_channels = 1, .kernel = 128, .stride = 32, .padding = 64}>,
+    conv<spec<float, last, 2, 3, 9, 75>, conv_config{.out_channels = 3,
+                                                     .kernel = 5,
+                                                     .stride = 2,
+                                                     .padding = 2,
+                                                     .activation = kiln::prelu,
+                                                     .residual = kiln::residual::after_activation}>,
+    conv<spec<double, first, 2, 6, 3, 4, 90>, conv_config{.out_channels = 6,
+                                                          .kernel = {2, 3, 9},
+                                                          .stride = {1, 2, 3},
+                                                          .padding = {2, 1, 11},
+                                                          .groups = 2,
+                                                          .dilation = {2, 1, 1},
+                                                          .accumulate = true}>,
+    conv<spec<kiln::bfloat16, test::slice, 3, 70, 2, 19>,
+         conv_config{.out_channels = 14, .kernel = 1, .padding = 1, .groups = 2}>,
+    conv<spec<kiln::float16, test::halo, 1, 7, 5>, conv_config{.out_channels = 2, .kernel = 11, .padding = 6}, float,
+         first>,
+    conv<spec<float, first, 1, 1000, 1>, conv_config{.out_channels = 7, .kernel = 1}, float, test::halo>,
+    deconv<spec<float, last, 1, 20, 6, 33>, deconv_config{.out_channels = 2, .kernel = 3, .padding = {0, 3}}>>;
+
 template <class Op>
 constexpr detail::conv_problem problem_of = detail::front_access::of<Op>::problem;
 
@@ -95,6 +119,8 @@ constexpr auto forced_plan = [] {
     return detail::im2col::planner(R, detail::this_machine).best();
   } else if constexpr (std::is_same_v<A, detail::winograd_algorithm>) {
     return A::plan(R, detail::this_machine, detail::winograd::rank_shapes(R, detail::this_machine).entries[0].choice);
+  } else if constexpr (std::is_same_v<A, detail::inner_product_algorithm>) {
+    return detail::inner_product::best_plan(R.problem, detail::this_machine);
   } else {
     return detail::selection<A, R>::plan;
   }
@@ -245,6 +271,15 @@ TEST_CASE("Winograd in residues matches the reference") {
     if constexpr (I != 1) {  // The adjoint of a stride has phases, which cannot be split.
       check_passes<Op, forced<A, problem_of<Op>, conv_job::gradient>, forced<A, adjoint_of(problem_of<Op>)>>(I);
     }
+  });
+}
+
+TEST_CASE("inner products match the reference") {
+  test::for_share_of<std::tuple_size_v<few_outputs>>([]<int I>() {
+    INFO("layer " << I);
+    using Op = std::tuple_element_t<I, few_outputs>;
+    static_assert(detail::inner_product::run_channels(problem_of<Op>) > 0);
+    check_forward<Op, forced<detail::inner_product_algorithm, problem_of<Op>>>(I);
   });
 }
 

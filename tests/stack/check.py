@@ -16,7 +16,7 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 LIMIT = 16 * 1024
 LEAF_BYTES = 256  # For the red zone, or for one of these functions of the C library and the compiler's.
-OUTSIDE = re.compile(r"unknown_buffer|(__builtin_)?(mem(cpy|move|set)|sqrt)|__aeabi_\w+")
+OUTSIDE = re.compile(r"unknown_buffer|(__builtin_)?(mem(cpy|move|set)|sqrt)|fe[gs]etround|__aeabi_\w+")
 
 
 def call_graph(command):

@@ -19,7 +19,7 @@ TOGETHER = {"tensor", "exec", "traversal"}
 CONVOLUTION_ROWS = [
     ["problem"],
     ["common"],
-    ["compact", "direct", "direct_weights", "im2col", "winograd"],
+    ["compact", "direct", "direct_weights", "im2col", "inner_product", "winograd"],
     ["select.hpp"],
     ["front"],
     ["stream"],

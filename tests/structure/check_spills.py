@@ -12,7 +12,7 @@ HERE = Path(__file__).resolve().parent
 PRODUCT = re.compile(r"\s(vfmadd\d+ps|fmla)\s")
 SPILL = re.compile(r"(?=.*%[xyz]mm).*\(%r[sb]p\)|\s(ldr|str|ldp|stp)\s+q\d+.*\[sp")
 JUMP = re.compile(r"\s(?:j\w+|b\.?[a-z]{0,2}|cbn?z|tbn?z)\s.*?(\.L\w+)")
-KERNELS = ("microkernel_loops", "row_kernel_loops", "gemm_panel", "gradient_kernel")
+KERNELS = ("microkernel_loops", "row_kernel_loops", "gemm_panel", "gradient_kernel", "inner_product")
 
 
 def inner_loops(assembly):

@@ -24,6 +24,8 @@ template struct calls<kiln::conv<spec<float, channels_last, 1, 64, 56, 56>,
 template struct calls<
     kiln::conv<spec<float, channels_last, 1, 128, 512>,
                kiln::conv_config{.out_channels = 128, .kernel = 3, .algorithm = algorithm::winograd}>>;
+template struct calls<kiln::conv<spec<float, channels_last, 1, 2, 9000>,
+                                 kiln::conv_config{.out_channels = 3, .kernel = 256, .stride = 16}>>;
 
 kiln::status gradient(const_view<microkernel::src> x, const_view<microkernel::dst> dy,
                       view<microkernel::diff_weights> dw) {

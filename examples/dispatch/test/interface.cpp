@@ -62,10 +62,30 @@ void normalize_and_pool(kiln::view<src> x) {
   kiln::check(pool::forward({.src = h, .dst = y}));
 }
 
+void convolve_and_finish(kiln::view<src> x) {
+  using op = kiln::conv<src, kiln::conv_config{.out_channels = 3,
+                                               .kernel = 3,
+                                               .padding = 1,
+                                               .activation = kiln::gelu,
+                                               .algorithm = kiln::algorithm::winograd}>;
+  using filter = kiln::conv<kiln::spec<float, kiln::channels_last, 1, 1, 512>,
+                            kiln::conv_config{.out_channels = 1, .kernel = 64, .stride = 8}>;
+  kiln::tensor<op::weights> w;
+  kiln::tensor<op::dst> y(x.batch());
+  kiln::tensor<filter::src> signal;
+  kiln::tensor<filter::weights> taps;
+  kiln::tensor<filter::dst> filtered;
+  kiln::check(op::forward({.src = x, .weights = w, .dst = y}));
+  kiln::check(filter::forward({.src = signal, .weights = taps, .dst = filtered}));
+  kiln::check(kiln::add(x, y, y));
+  kiln::check(kiln::softmax(y, x));
+}
+
 }  // namespace
 
 void KERNEL(std::span<float> range, float* pointer, std::span<std::byte> scratch, kiln::thread_pool& pool) {
   deconvolve(range, scratch, pool);
   stream_bytes(pointer);
   normalize_and_pool(kiln::view<src>(pointer, 2));
+  convolve_and_finish(kiln::view<src>(pointer, 2));
 }

@@ -10,6 +10,7 @@
 #include <kiln/convolution/direct/algorithm.hpp>
 #include <kiln/convolution/direct_weights/algorithm.hpp>
 #include <kiln/convolution/im2col/algorithm.hpp>
+#include <kiln/convolution/inner_product/algorithm.hpp>
 #include <kiln/convolution/winograd/algorithm.hpp>
 #include <type_traits>
 #include <utility>
@@ -19,8 +20,8 @@ namespace kiln::detail::inline KILN_DETAIL_TARGET {
 template <convolution_algorithm... A>
 struct algorithm_list {};
 
-using algorithms =
-    algorithm_list<compact_algorithm, im2col_algorithm, winograd_algorithm, direct_algorithm, direct_weights_algorithm>;
+using algorithms = algorithm_list<compact_algorithm, im2col_algorithm, inner_product_algorithm, winograd_algorithm,
+                                  direct_algorithm, direct_weights_algorithm>;
 
 /// What a rival must undercut. Penalties for too few tasks do not count, and those for too much memory do.
 constexpr double price_of(const auto& entry) { return entry.score < over_budget ? entry.cost : entry.score; }

@@ -60,9 +60,9 @@ class row_kernel_loops : tile_traits<Layer> {
                                                 F& ahead) {
     constexpr phased_axis depth = plan.axes[0];
     constexpr phased_axis height = plan.axes[1];
-    // Copies, which no store to the output can change.
+    // Copies, which no store to the output can change. Within a tile, GCC would keep the second in vector registers.
     const operands<Layer> o = given;
-    F prefetcher = ahead;
+    std::conditional_t<plan.prefetch_interval == 0, F, F&> prefetcher = ahead;
     const interval planes = positions_of<0>(box);
     const interval rows = positions_of<1>(box);
     const interval along = positions_of<2>(box);
@@ -79,7 +79,7 @@ class row_kernel_loops : tile_traits<Layer> {
         }
       }
     }
-    ahead = prefetcher;
+    if constexpr (plan.prefetch_interval == 0) ahead = prefetcher;
   }
 
   /// Fills `r` for a row, numbered by position and phase along both outer axes.

@@ -85,7 +85,7 @@ class direct_pass {
   KILN_DETAIL_INLINE static void run_each(const arguments& a, const scratch_space& scratch, Executor& executor,
                                           F body) {
     if constexpr (plan.stages_src) {
-      for (int thread = 0; thread < scratch.threads(); ++thread) new (scratch.of_thread<void>(thread)) stage_contents;
+      for (int thread = 0; thread < scratch.threads(); ++thread) new (scratch.of_thread<void>(thread)) stage_contents{};
     }
     run_tasks(executor, block_count(a.batch) * slices, plan.cost_per_sample * static_cast<double>(a.batch),
               [&](index_t task, int thread) { body(task, scratch.of_thread<std::byte>(thread)); });

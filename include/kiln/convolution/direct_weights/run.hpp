@@ -47,7 +47,7 @@ class weight_gradient {
     const index_t blocks = plan.blocks.count(a.batch);
     const index_t partitions = min(plan.partitions, blocks);
     if (blocks == 0 && !a.accumulate) zero_run(a.diff_weights, weights);
-    for (int thread = 0; thread < scratch.threads(); ++thread) new (scratch.of_thread<void>(thread)) stage_contents;
+    for (int thread = 0; thread < scratch.threads(); ++thread) new (scratch.of_thread<void>(thread)) stage_contents{};
 
     T* const parts = plan.partitions > 1 && partitions > 1 ? scratch.shared<T>() : nullptr;
     run_tasks(executor, partitions * slices, plan.cost_per_sample * static_cast<double>(a.batch),
