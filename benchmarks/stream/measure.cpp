@@ -3,7 +3,9 @@
 #include <chrono>
 #include <cmath>
 #include <cstdio>
+#include <kiln/conv.hpp>
 #include <kiln/deconv.hpp>
+#include <memory>
 #include <random>
 #include <vector>
 
@@ -125,9 +127,40 @@ bool measure_all(const char* title) {
          measure<Layout, gtcrn_dilated, 16, 636, 33>("gtcrn_dilated_clip") && std::puts("") >= 0;
 }
 
+/// The nanoseconds of one push of an audio effect's causal layer, over enough pushes to go round its history.
+template <index_t Frames, index_t Dilation>
+double push_time() {
+  using Stream =
+      kiln::conv_stream<kiln::spec<float, kiln::channels_last, 1, 16, Frames>,
+                        kiln::conv_config{
+                            .out_channels = 16, .kernel = 3, .pre_padding = 2 * Dilation, .dilation = Dilation}>;
+  constexpr int pushes = 200;
+  const auto x = noise<typename Stream::src>();
+  const auto weights = packed_noise<Stream>();
+  kiln::tensor<typename Stream::dst> y;
+  std::vector<std::byte> scratch(kiln::scratch_bytes<Stream, kiln::pass::forward_packed>());
+  const auto stream = std::make_unique<Stream>();
+  const auto push_all = [&] {
+    for (int i = 0; i < pushes; ++i)
+      kiln::check(stream->push({.src = x, .weights = weights, .dst = y, .scratch = scratch}));
+  };
+  double best = INFINITY;
+  for (int i = 0; i < repetitions; ++i) best = std::min(best, seconds_of(push_all));
+  return 1e9 * best / pushes;
+}
+
+template <index_t Frames>
+void print_pushes() {
+  std::printf("| %td | %.0f | %.0f | %.0f |\n", Frames, push_time<Frames, 1>(), push_time<Frames, 32>(),
+              push_time<Frames, 512>());
+}
+
 }  // namespace
 
 int main() {
-  return measure_all<kiln::channels_last>("Channels-last") && measure_all<kiln::channels_first>("Channels-first") ? 0
-                                                                                                                  : 1;
+  if (!measure_all<kiln::channels_last>("Channels-last") || !measure_all<kiln::channels_first>("Channels-first"))
+    return 1;
+  std::puts("| Frames a push | Dilation 1, ns | 32 | 512 |\n|--:|--:|--:|--:|");
+  print_pushes<32>();
+  print_pushes<128>();
 }

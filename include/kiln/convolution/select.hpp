@@ -26,9 +26,10 @@ using algorithms = algorithm_list<compact_algorithm, im2col_algorithm, inner_pro
 /// What a rival must undercut. Penalties for too few tasks do not count, and those for too much memory do.
 constexpr double price_of(const auto& entry) { return entry.score < over_budget ? entry.cost : entry.score; }
 
+/// Where neither fits the budget, the smaller wins, so that the error names the least.
 template <class A>
 constexpr bool undercuts(const request& r, double score, double yardstick) {
-  return score < A::margin(r) * yardstick;
+  return score < (yardstick < over_budget ? A::margin(r) : 1) * yardstick;
 }
 
 template <class A, request R>

@@ -18,7 +18,9 @@ namespace kiln::detail::inline KILN_DETAIL_TARGET {
 
 struct inner_product_algorithm {
   static constexpr bool estimates = false;
-  static constexpr double margin(const request& /*r*/) { return 1; }
+
+  /// With few outputs the direct form transposes its inputs, and takes longer than its model says.
+  static constexpr double margin(const request& /*r*/) { return 1.25; }
 
   static constexpr ranking<inner_product::plan, 1> candidates(const request& r, const machine& target) {
     if (r.purpose == conv_job::gradient || !inner_product::suits(r.problem, target)) return {};
@@ -27,8 +29,7 @@ struct inner_product_algorithm {
     if (best.packed_size() * r.problem.element_bytes() > limits.packed) return {};
     const double packing = r.purpose == conv_job::plain ? inner_product::packing_cost * real(best.packed_size()) : 0;
     const double cost = best.cost_per_sample * real(r.problem.shape.planned_batch()) + packing;
-    // With few outputs the direct form transposes its inputs, and takes a quarter longer than its model says.
-    return {{{{best, cost, limits.judge(cost / 1.25, best.scratch(r.purpose))}}}, 1};
+    return {{{{best, cost, limits.judge(cost, best.scratch(r.purpose))}}}, 1};
   }
 
   static constexpr inner_product::plan plan(const request& /*r*/, const machine& /*target*/,
