@@ -1,7 +1,7 @@
 # OpenMP and MPI, for kiln's own programs. Both are optional: what needs a missing one is left out.
 
 find_package(Threads REQUIRED)
-if(NOT KILN_TEST_ONLY_SWEEPS AND NOT CMAKE_CROSSCOMPILING)
+if(NOT KILN_TEST_SET STREQUAL "sweeps" AND NOT CMAKE_CROSSCOMPILING)
   set(MPI_CXX_SKIP_MPICXX ON)
   find_package(OpenMP COMPONENTS CXX)
   find_package(MPI COMPONENTS CXX)

@@ -5,15 +5,17 @@
 #   mpi/*.cpp                 Catch2 tests, linked into mpi_test, which runs on 1, 2 and 3 ranks
 #   README.md, docs/*.md      each ```cpp block is a program that must succeed
 
-option(KILN_TEST_REFUSALS "Run the compile-error tests even with KILN_TEST_ONLY_SWEEPS" OFF)
+option(KILN_TEST_REFUSALS "Run the compile-error tests with the sweeps too" OFF)
 
 include(cmake/unit_tests.cmake)
 include(cmake/parallel_tests.cmake)
-if(KILN_FULL_TESTS OR KILN_TEST_REFUSALS)
+if(NOT KILN_TEST_SET STREQUAL "sweeps" OR KILN_TEST_REFUSALS)
   include(cmake/refusals.cmake)
 endif()
-if(KILN_FULL_TESTS)
+if(NOT KILN_TEST_SET STREQUAL "sweeps")
   include(cmake/doc_programs.cmake)
+endif()
+if(KILN_FULL_TESTS)
   add_subdirectory(elementwise)
 endif()
 if(KILN_FULL_TESTS AND NOT CMAKE_CROSSCOMPILING)

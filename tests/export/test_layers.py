@@ -183,8 +183,8 @@ class Sizes(ExportCase):
 
     def test_symbolic_axes(self):
         b = self.chain(["batch", 2, "a=b"])
-        self.assertIn("give --size a=b=N --size batch=N", self.listing(b))
-        self.assert_fails(b, "size is missing .*'up': give --size a=b=N$", "--size", "batch=3")
+        self.assertIn("give --size a=b=SIZE --size batch=SIZE", self.listing(b))
+        self.assert_fails(b, "size is missing .*'up': give --size a=b=SIZE$", "--size", "batch=3")
         self.assertIn("-> float 3x3x6", self.listing(b, "--size", "batch=3", "--size", "a=b=5"))
         self.assertIn("-> float Nx3x6", self.listing(b, "--dynamic-batch", "--size", "a=b=5"))
 

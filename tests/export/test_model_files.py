@@ -44,7 +44,7 @@ class Shapes(Case):
         stale = "float[1,2,4] a, float[1,2,12] b"
         constants = {"p": [1.0, 1.0], "q": [3.0]}
         self.assertIn("float 1x2x15 ->", self.listing(parsed("float[1,2,5] x", nodes, stale, **constants)))
-        self.assert_fails(parsed("float[1,2,T] x", nodes, stale, **constants), "give --size T=N")
+        self.assert_fails(parsed("float[1,2,T] x", nodes, stale, **constants), "give --size T=SIZE")
         after_custom = parsed("float[1,2,5] x", "a = Neg(x)  b = custom.Odd(a)  y = GlobalMaxPool(b)", stale)
         self.assert_fails(after_custom, "give --shape b=")
 
@@ -57,7 +57,7 @@ class Shapes(Case):
         for nodes, expected in ((pads, "2x3x11"), (half, "2x3x4"), (view, "2x21x1")):
             model = parsed("float[n,3,7] x", f"{nodes}  y = GlobalMaxPool(a)", **constants)
             self.assertIn(f"float {expected} ->", self.listing(model, "--size", "n=2"))
-            self.assert_fails(model, "give --size n=N", "--network")
+            self.assert_fails(model, "give --size n=SIZE", "--network")
 
     def test_a_branch_on_a_size_is_taken(self):
         nodes = """n = Size(x)  big = Greater(n, six)

@@ -90,7 +90,7 @@ class RefusalTests(NetworkCase):
     def test_sizes_and_options(self):
         b = Builder()
         b.node("Relu", b.input(["batch", 2, 4]))
-        self.assert_fails(b, "give --size batch=N", "--network")
+        self.assert_fails(b, "give --size batch=SIZE", "--network")
         self.assert_fails(b, "a fixed batch", "--network", "--dynamic-batch")
         self.assert_fails(b, "not allowed with", "--network", "--stream")
 

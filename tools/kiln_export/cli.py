@@ -51,7 +51,7 @@ def _parser() -> argparse.ArgumentParser:
     for kind, text in network.KINDS.items():
         whole.add_argument(f"--{kind}", dest="kind", action="store_const", const=kind, help=text)
     repeated("--select", "PATTERN", "an operator type, or a node's or layer's name with * and ? as wildcards")
-    repeated("--size", "AXIS=N", "the size of a symbolic axis")
+    repeated("--size", "AXIS=SIZE", "the size of a symbolic axis")
     repeated("--shape", "TENSOR=NxCx...", "all sizes of an input or an inner tensor")
     repeated("--value", "INPUT=FILE", "a .npy or .pb file for weights that are an input of the graph")
     add("--dynamic-batch", action="store_true", help="make every layer's N kiln::dynamic")

@@ -50,7 +50,7 @@ class Shapes:
             elif (dims := self[name].dims) is None or "" in dims:
                 options.add(self._shape_option(name))
             else:
-                options.update(f"--size {shlex.quote(f'{dim}=N')}" for dim in dims if isinstance(dim, str))
+                options.update(f"--size {shlex.quote(f'{dim}=SIZE')}" for dim in dims if isinstance(dim, str))
         advice = " ".join(sorted(options)) or self._shape_option(node.input(0))
         return MissingSizeError(f"a size is missing for {node}: give {advice}")
 

@@ -40,7 +40,7 @@ struct required_view : View {
     } else {
       static_assert(std::is_same_v<spec_of<From>, spec_of<View>>,
                     "kiln: an argument has another spec than the operator needs. "
-                    "kiln::reorder copies between layouts and types");
+                    "If the sizes agree, kiln::reorder copies between layouts and types");
     }
   }
 };
