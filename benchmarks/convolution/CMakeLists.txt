@@ -1,5 +1,5 @@
 kiln_add_benchmark(
-  SUITES conv conv_hard_extra deconv deconv_extra deconv_hard_extra deconv_unseen_extra
+  SUITES conv conv_drawn_extra conv_hard_extra deconv deconv_drawn_extra deconv_extra deconv_hard_extra deconv_unseen_extra
   COLUMNS n=number c_in=number c_out=number groups=number
           input=sizes kernel=sizes stride=sizes padding=sizes output_padding=sizes dilation=sizes
   PASSES forward backward_data backward_weights

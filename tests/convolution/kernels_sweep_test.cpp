@@ -29,8 +29,8 @@ using products = std::tuple<
 
 /// Windows that overhang a channels-last diff_dst: on all sides, by whole rows, and by more than a row is long.
 using overhanging = std::tuple<
-    deconv<spec<float, last, dynamic, 64, 9, 70>,
-           deconv_config{.out_channels = 64, .kernel = 4, .stride = 2, .padding = 1, .groups = 64}>,
+    deconv<spec<float, last, dynamic, 72, 9, 70>,
+           deconv_config{.out_channels = 72, .kernel = 4, .stride = 2, .padding = 1, .groups = 72}>,
     deconv<spec<float, last, 2, 16, 11, 33>,
            deconv_config{.out_channels = 16, .kernel = 3, .padding = {10, 1}, .groups = 16, .dilation = {5, 1}}>,
     deconv<spec<double, last, 1, 16, 5, 40, 2>,

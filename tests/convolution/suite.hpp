@@ -96,7 +96,7 @@ void for_each_variant(kiln::detail::algorithm_list<A...> /*list*/, const kiln::d
       }
       o.wins = o.wins && kiln::detail::undercuts<Algorithm>(r, ranked.entries[0].score, yardstick);
     }
-    if (yardstick == 1e300) yardstick = kiln::detail::price_of(ranked.entries[0]);
+    if (yardstick == 1e300) yardstick = kiln::detail::price_of(r, ranked.entries[0]);
     for (int i = 0; i < ranked.count; ++i) {
       if ((i == 0 && o.wins) || ranked.entries[i].score < kiln::detail::over_budget)
         o.variants.emplace_back([&, choice = ranked.entries[i].choice] { body(Algorithm::plan(r, m, choice)); });

@@ -23,8 +23,12 @@ struct algorithm_list {};
 using algorithms = algorithm_list<compact_algorithm, im2col_algorithm, inner_product_algorithm, winograd_algorithm,
                                   direct_algorithm, direct_weights_algorithm>;
 
-/// What a rival must undercut. Penalties for too few tasks do not count, and those for too much memory do.
-constexpr double price_of(const auto& entry) { return entry.score < over_budget ? entry.cost : entry.score; }
+/// What a rival must undercut. A penalty for too much memory counts. One for too few tasks counts in part with packed
+/// weights, whose small tasks each stage their inputs again.
+constexpr double price_of(const request& r, const auto& entry) {
+  const double most = (r.purpose == conv_job::packed ? 1.3 : 1) * entry.cost;
+  return entry.score < over_budget && entry.score > most ? most : entry.score;
+}
 
 /// Where neither fits the budget, the smaller wins, so that the error names the least.
 template <class A>
@@ -70,7 +74,7 @@ struct selection {
 template <request R, class... A>
 constexpr double yardstick_of() {
   double cost = 1e300;
-  ((cost = candidates_of<A, R>.count > 0 ? price_of(candidates_of<A, R>.entries[0]) : cost), ...);
+  ((cost = candidates_of<A, R>.count > 0 ? price_of(R, candidates_of<A, R>.entries[0]) : cost), ...);
   return cost;
 }
 

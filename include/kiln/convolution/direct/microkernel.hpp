@@ -100,7 +100,8 @@ class microkernel : tile_traits<Layer> {
   static constexpr index_t tap_rows = plan.tap_rows();
 
   /// How far `ahead` moves for each input channel: one sweep of a block fetches the next sweep's weights.
-  static constexpr index_t prefetch_step = plan.weight_stationary ? ceil_div(width, plan.block_tiles()) : 0;
+  static constexpr index_t prefetch_step =
+      plan.weight_stationary ? ceil_div(width, plan.block_tiles() * plan.weight_sharers()) : 0;
 
   // The ways in which a tile can reach beyond the input.
   static constexpr index_t fixed_batch = plan.problem.shape.batch;

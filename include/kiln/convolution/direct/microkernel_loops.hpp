@@ -43,8 +43,9 @@ class microkernel_loops : tile_traits<Layer> {
       for_each_panel(box, at, [&]() KILN_DETAIL_LAMBDA_INLINE {
         for_each_phase(box, at, [&]() KILN_DETAIL_LAMBDA_INLINE {
           const tile_phase f = phase_of(at);
-          const index_t taps = taps_before(plan.axes, f.d, f.h, f.w) + f.d.taps * f.h.taps * f.w.taps;
-          ahead = o.panel(at) + taps * tap_rows * width;
+          const index_t sweep = f.d.taps * f.h.taps * f.w.taps * tap_rows * width;
+          ahead =
+              displaced(o.panel(at), taps_before(plan.axes, f.d, f.h, f.w) * tap_rows * width + lead_of(sweep, box));
           for_each_tile(box, at, compute);
         });
       });
@@ -61,6 +62,18 @@ class microkernel_loops : tile_traits<Layer> {
   static constexpr index_t panels = plan.panels();
   static constexpr index_t tap_rows = plan.tap_rows();
   static constexpr index_t panel_size = plan.panel_size();
+
+  /// How far beyond the start of a sweep over so many weights its prefetching starts.
+  KILN_DETAIL_INLINE static index_t lead_of(index_t sweep, const task_box& box) {
+    constexpr index_t sharers = plan.weight_sharers();
+    if constexpr (sharers > 1) {
+      constexpr index_t slice = plan.splits_panels ? panel_size : plan.slice_weights();
+      return (plan.splits_phases ? sweep : slice) + box.block % sharers * sweep / sharers;
+    }
+    // A single tile reads each weight once, so those that came early would only push others out of the cache.
+    constexpr index_t least_lead = 8192 / sizeof(W);
+    return plan.block_tiles() == 1 ? min(sweep, least_lead) : sweep;
+  }
 
   /// Loops over `range`, which holds at most `Most` indices, so that a loop of one step vanishes.
   template <index_t Most, index_t Step, class F>

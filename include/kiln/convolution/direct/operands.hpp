@@ -15,6 +15,7 @@ struct task_box {
   interval channel_blocks;
   std::array<index_t, 3> phase;  ///< If the plan splits phases.
   index_t panel;                 ///< If it splits panels.
+  index_t block;                 ///< The number of its block of positions.
 };
 
 template <class Layer>

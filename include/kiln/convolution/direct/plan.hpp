@@ -26,6 +26,9 @@ struct direct_plan : register_tile {
   bool weight_stationary = false;
   bool splits_phases = false;  ///< Whether each phase is a task of its own,
   bool splits_panels = false;  ///< and whether each panel is.
+  /// Whether consecutive tasks share their slice, whose weights then reach the cache once. Otherwise they share their
+  /// block.
+  bool keeps_slice = false;
 
   /// Whether plain weights are packed a slice at a time by the thread that uses them, and so never leave its cache.
   /// Otherwise all are packed first.
@@ -49,8 +52,14 @@ struct direct_plan : register_tile {
   [[nodiscard]] constexpr index_t block_tasks() const {
     return (splits_phases ? phases() : 1) * (splits_panels ? panels() : 1);
   }
-  [[nodiscard]] constexpr index_t tasks(index_t batch) const {
-    return ceil_div(batch, block_samples) * blocks(0) * blocks(1) * blocks(2) * slices();
+  [[nodiscard]] constexpr index_t block_count(index_t batch) const {
+    return ceil_div(batch, block_samples) * blocks(0) * blocks(1) * blocks(2);
+  }
+  [[nodiscard]] constexpr index_t tasks(index_t batch) const { return block_count(batch) * slices(); }
+
+  /// How many consecutive tasks share the work of fetching the next one's weights.
+  [[nodiscard]] constexpr index_t weight_sharers() const {
+    return keeps_slice ? block_count(problem.shape.planned_batch()) : 1;
   }
   [[nodiscard]] constexpr index_t block_positions() const { return block_samples * block[0] * block[1] * block[2]; }
   [[nodiscard]] constexpr index_t block_tiles() const { return block_positions() / (mr() * point_span(2)); }

@@ -46,7 +46,10 @@ class direct_pass {
   template <class Executor>
   KILN_DETAIL_INLINE static void run(const arguments& a, const weight* packed, const scratch_space& scratch,
                                      Executor& executor) {
-    run_each(a, scratch, executor, [&](index_t task, std::byte* own) { run_task(a, packed, task, own); });
+    run_each(a, scratch, executor, [&](index_t task, std::byte* own) {
+      const index_t count = block_count(a.batch);
+      run_task(a, packed, plan.keeps_slice ? task % count * slices + task / count : task, own);
+    });
   }
 
   template <class W, class Executor>
@@ -251,6 +254,7 @@ class direct_pass {
   KILN_DETAIL_NOINLINE static void run_task(const arguments& a, const weight* packed, index_t task,
                                             [[maybe_unused]] std::byte* scratch) {
     task_box box = box_of(task, a.batch);
+    box.block = task / slices;
     if constexpr (constexpr int axis = Layer::problem.stream.axis; axis >= 0) {
       interval& along = box.positions[axis];
       along.end = min(along.end, ceil_div(a.wanted + plan.axes[axis].lead, plan.axes[axis].output_stride));

@@ -22,6 +22,7 @@ class task_planner {
     }
     balance();
     choose_prefetching(target);
+    choose_order();
     choose_packing();
   }
 
@@ -164,6 +165,16 @@ class task_planner {
     plan_.prefetch_interval = plan_.segment(plan_.src_stage().layout);
     while (plan_.prefetch_interval >= 8 && plan_.prefetch_interval % 2 == 0 && lines > burst_lines * plan_.task_steps())
       plan_.prefetch_interval /= 2;
+  }
+
+  /// Of weights that the cache cannot hold and inputs that it can, the inputs are the ones to read again.
+  constexpr void choose_order() {
+    const index_t cache = cache_bytes_ / plan_.problem.element_bytes();
+    point inputs = plan_.problem.lane_shape().src_extent();
+    inputs.n = batch_;
+    plan_.keeps_slice = plan_.weight_stationary && !plan_.pixel_lanes() && plan_.block_count(batch_) > 1 &&
+                        plan_.packed_size() > 2 * cache && saturating_volume(inputs) <= cache / 2 &&
+                        !plan_.prefetches_dst;
   }
 
   /// Packing in tasks takes the slices in turn, so each stages the inputs again. That pays if the weights are larger.

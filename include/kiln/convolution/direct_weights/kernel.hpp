@@ -23,7 +23,15 @@ class gradient_kernel {
                                      T* sums, bool first, F& prefetcher) {
     for (index_t c = 0; c < channels; c += width) {
       for (index_t column = 0; column < columns; column += mr) {
-        sum_tile(src + c, displaced(diff, depthwise ? c : 0), column, box, sums + c * channel_step, first, prefetcher);
+        const auto sum = [&]<index_t Channels>(std::integral_constant<index_t, Channels>) KILN_DETAIL_LAMBDA_INLINE {
+          sum_tile<Channels>(src + c, displaced(diff, depthwise ? c : 0), column, box, sums + c * channel_step, first,
+                             prefetcher);
+        };
+        if (last_width < width && c + width > channels) {
+          sum(std::integral_constant<index_t, last_width>{});
+        } else {
+          sum(std::integral_constant<index_t, width>{});
+        }
       }
     }
   }
@@ -34,6 +42,9 @@ class gradient_kernel {
   static constexpr bool column_lanes = plan.use == gradient_lanes::columns;
   static constexpr bool depthwise = plan.depthwise();
   static constexpr index_t width = plan.width();
+  /// The channels that the last tile may read. Those of a stage are followed by spare ones.
+  static constexpr index_t last_width =
+      depthwise && !(plan.stages_src && plan.stages_diff) ? (plan.channels - 1) % width + 1 : width;
   static constexpr index_t taps = plan.taps();
   static constexpr index_t columns = plan.column_registers();
   static constexpr index_t src_pitch = (plan.stages_src ? plan.src_stage().layout : Layer::src_strides).spatial[2];
@@ -101,17 +112,20 @@ class gradient_kernel {
   }
 
   /// Adds the products of one pixel, whose window lies `at` beyond those of `from`.
-  template <int MR>
+  template <index_t Channels, int MR>
   KILN_DETAIL_INLINE static void multiply(V (&tile)[MR][nr], const T* const* from, index_t at, const T* src) {
+    const auto channels_at = [](const T* pixel, int c) KILN_DETAIL_LAMBDA_INLINE {
+      if constexpr (Channels == width) return load<V>(pixel + c * V::lanes);
+      return load_first<V>(displaced(pixel, c * V::lanes), min(max(Channels - c * V::lanes, 0), V::lanes));
+    };
     multiply_add<MR, nr, depthwise>(
         tile,
         [&](int r, int c) KILN_DETAIL_LAMBDA_INLINE {
           const T* const cell = plan.clips ? displaced(from[r], at) : from[r] + at;
-          if constexpr (depthwise) return load<V>(cell + c * V::lanes);
+          if constexpr (depthwise) return channels_at(cell, c);
           return column_lanes ? load<V>(cell) : broadcast<V>(*cell);
         },
-        [&](int c)
-            KILN_DETAIL_LAMBDA_INLINE { return column_lanes ? broadcast<V>(src[c]) : load<V>(src + c * V::lanes); });
+        [&](int c) KILN_DETAIL_LAMBDA_INLINE { return column_lanes ? broadcast<V>(src[c]) : channels_at(src, c); });
   }
 
   /// Cuts `run`, of at most `Most` pixels, into prefetch intervals.
@@ -125,7 +139,7 @@ class gradient_kernel {
     } while (plan.prefetch_interval < Most && run.begin < run.end);
   }
 
-  template <class F>
+  template <index_t Channels, class F>
   KILN_DETAIL_INLINE static void sum_whole(V (&tile)[mr][nr], const T* src, const T* diff, index_t column,
                                            index_t pixels, F& prefetcher) {
     const T* from[mr];
@@ -138,14 +152,14 @@ class gradient_kernel {
                                         if (window == end) __builtin_unreachable();
                                         KILN_DETAIL_STEPS(2)
                                         for (; window != end; ++window) {
-                                          multiply(tile, from, *window, src);
+                                          multiply<Channels>(tile, from, *window, src);
                                           src += src_pitch;
                                         }
                                       });
   }
 
   /// The same where windows overhang. The pixels at a border are summed a column at a time.
-  template <class F>
+  template <index_t Channels, class F>
   KILN_DETAIL_INLINE static void sum_clipped(V (&tile)[mr][nr], const T* src, const T* diff, index_t column,
                                              const pixel_blocks::box& box, F& prefetcher) {
     constexpr auto axes = plan.axes;
@@ -177,7 +191,7 @@ class gradient_kernel {
           whole, prefetcher, [&](interval prefetch_interval) KILN_DETAIL_LAMBDA_INLINE {
             KILN_DETAIL_ROLLED
             for (index_t x = prefetch_interval.begin; x < prefetch_interval.end; ++x)
-              multiply(tile, from, concealed(x * pitch), src + x * src_pitch);
+              multiply<Channels>(tile, from, concealed(x * pitch), src + x * src_pitch);
           });
 
       KILN_DETAIL_UNROLL
@@ -189,7 +203,7 @@ class gradient_kernel {
         KILN_DETAIL_ROLLED
         for (index_t x = live[r][2].begin; x < live[r][2].end; ++x) {
           if (x == whole.begin && (x = whole.end) >= live[r][2].end) break;
-          multiply(single, from + r, x * pitch, src + x * src_pitch);
+          multiply<Channels>(single, from + r, x * pitch, src + x * src_pitch);
         }
         KILN_DETAIL_UNROLL
         for (int c = 0; c < nr; ++c) tile[r][c] = single[0][c];
@@ -202,16 +216,16 @@ class gradient_kernel {
     }
   }
 
-  template <class F>
+  template <index_t Channels, class F>
   KILN_DETAIL_NOINLINE static void sum_tile(const T* src, const T* diff, index_t column, const pixel_blocks::box& box,
                                             T* sums, bool first, F& prefetcher) {
     V tile[mr][nr];
     KILN_DETAIL_UNROLL
     for (int i = 0; i < mr * nr; ++i) tile[i / nr][i % nr] = V{};
     if constexpr (plan.clips) {
-      sum_clipped(tile, src, diff, column, box, prefetcher);
+      sum_clipped<Channels>(tile, src, diff, column, box, prefetcher);
     } else {
-      sum_whole(tile, src, diff, column, pixel_blocks::pixels(box.size), prefetcher);
+      sum_whole<Channels>(tile, src, diff, column, pixel_blocks::pixels(box.size), prefetcher);
     }
 
     column = concealed(column);  // Works the places out again, which is cheaper than keeping them through the loop.

@@ -297,7 +297,7 @@ class gradient_planner {
            (s.spatial[2] * input_stride * problem_.element_bytes() % 2048 != 0 || p.depthwise() || target_.fast_level2);
   }
 
-  /// The kernel steps through src at one pitch, and reads whole tiles.
+  /// The kernel steps through src at one pitch.
   [[nodiscard]] constexpr bool reads_src_in_place(const gradient_plan& p) const {
     const strides& s = problem_.dst;
     index_t pitch = s.spatial[2];
@@ -307,7 +307,13 @@ class gradient_planner {
     }
     const bool repays_a_copy = s.spatial[2] * problem_.element_bytes() % 1024 == 0 && p.column_registers() > 16 * p.mr;
     return !problem_.narrow_dst() && is_fit_to_read(p, s, extent_.c, 1) && !repays_a_copy &&
-           (extent_.n == 1 || s.sample == pitch) && p.channels % p.width() == 0;
+           (extent_.n == 1 || s.sample == pitch) && reads_all_channels(p);
+  }
+
+  /// A depthwise tile may be partial, where that is cheap.
+  [[nodiscard]] constexpr bool reads_all_channels(const gradient_plan& p) const {
+    return p.channels % p.width() == 0 ||
+           (p.depthwise() && (p.channels % p.lanes == 0 || target_.masked_load_cost < 1));
   }
 
   [[nodiscard]] static constexpr bool overhangs(const gradient_plan& p) {
@@ -340,7 +346,7 @@ class gradient_planner {
     const bool runs_are_whole =
         p.run_taps() * p.slice_outputs % p.lanes == 0 && (p.run_taps() == 1 || s.spatial[2] == p.slice_outputs);
     const bool whole = p.depthwise()
-                           ? p.channels % p.width() == 0
+                           ? reads_all_channels(p)
                            : p.outputs % p.slice_outputs == 0 && (p.use == gradient_lanes::channels || runs_are_whole);
     return !problem_.converts_src() && is_fit_to_read(p, s, extent.c, p.axes[2].input_stride) && whole;
   }

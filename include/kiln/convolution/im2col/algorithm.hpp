@@ -25,7 +25,7 @@ struct im2col_algorithm {
   static constexpr double margin(const request& /*r*/) { return 1; }
 
   static constexpr ranking<im2col::plan, 1> candidates(const request& r, const machine& target) {
-    if (r.purpose == conv_job::packed || r.problem.allowed != algorithm::automatic || !im2col::suits(r.problem, target))
+    if (r.purpose == conv_job::packed || r.problem.allowed != algorithm::automatic || !im2col::suits(r, target))
       return {};
     const im2col::plan best = im2col::planner(r, target).best();
     if (!limits_of(r, target).admit(best.scratch(r.purpose))) return {};

@@ -29,11 +29,14 @@ constexpr matrices matrices_of(const conv_problem& p) {
 }
 
 /// The limits keep the sums short enough to be accurate.
-constexpr bool suits(const conv_problem& p, const machine& target) {
+constexpr bool suits(const request& r, const machine& target) {
+  const conv_problem& p = r.problem;
+  const bool scatters = r.purpose != conv_job::gradient && !p.flipped;
   const conv_geometry g = from_map(p);
   const int element_bytes = p.element_bytes();
   if (bytes_of(p.weights_kind) != element_bytes) return false;
-  if (!target.has_vectors() || g.groups > 1 || g.batch == dynamic || g.in_channels < 32) return false;
+  if (!target.has_vectors() || g.groups > 1 || g.batch == dynamic) return false;
+  if (g.in_channels < (scatters ? 2 : 32)) return false;
   point outputs = g.dst_extent();
   outputs.c = 1;
   const matrices m = matrices_of(p);
@@ -94,7 +97,7 @@ class planner {
     choose_tile(p, m_.pixels, m_.pixels, m_.columns / p.lanes, true);
     p.ranges = min(ceil_div(m_.columns * bytes_, 4096), m_.columns / p.width());
     const index_t room = max(limits_of(request_, target_).total * 3 / 4 / (m_.pixels * m_.column_pitch() * bytes_), 1);
-    p.partitions = min(min(ceil_div(tasks(), p.ranges), room), m_.channels / 32);
+    p.partitions = min(min(ceil_div(tasks(), p.ranges), room), max(m_.channels / 32, 1));
     p.ranges = min(max(p.ranges, ceil_div(tasks(), p.partitions)), m_.columns / p.width());
     p.cost = 1.15 * p.cost * real(m_.pixels * m_.channels) + moving_cost() * (1.5 + 0.1 * real(p.partitions));
     return p;

@@ -59,9 +59,10 @@ constexpr double cost_of(const plan& p, const machine& target) {
   const phased_axis last = split_phases(g.axes[2], false);
   const index_t bytes = p.lanes * p.problem.element_bytes();
   const bool aligned = last.input_stride * p.problem.src.spatial[2] % p.lanes == 0;
-  const double load = aligned ? 1 : 1 + real(bytes) / 64;  // Others cross cache lines.
+  const double load = aligned ? 1 : 1 + real(bytes) / 64;                    // Others cross cache lines.
+  const bool far = p.packed_size() * p.problem.element_bytes() > 32 * 1024;  // Beyond the first cache.
   const auto tile = [&](index_t mr) {
-    const double loads = real(mr) * load + p.nr;
+    const double loads = real(mr) * load + p.nr * (far ? 4 : 1);
     const double step = larger(larger(real(mr * p.nr), loads), 8) + 0.1 * loads + 0.3;
     const double ragged = p.run() % p.lanes != 0 ? real(mr) * target.masked_load_cost : 0;
     return real(p.runs()) * (real(p.run_vectors()) * step + ragged + 4) + real(mr * p.nr) + 10;

@@ -219,10 +219,12 @@ class planner {
     return fits;
   }
 
-  /// How many tasks a pass needs, so that many cores can share it.
-  [[nodiscard]] static constexpr index_t tasks_for(double cost) {
-    const double share = cost / (2 * large_pass_cost);
-    return share >= 1 ? least_tasks : share < 0.1 ? 1 : static_cast<index_t>(share * share * real(least_tasks)) + 1;
+  /// How many tasks a pass needs, so that many cores can share it. Each transforms its inputs or reads its weights
+  /// again, so they are larger than the direct form's. A partition of a gradient does neither.
+  [[nodiscard]] constexpr index_t tasks_for(double cost) const {
+    const double share = cost / ((request_.purpose == conv_job::gradient ? 2 : 8) * large_pass_cost);
+    return share >= 1 ? least_tasks
+                      : static_cast<index_t>(share * (share < 0.25 ? 4 * share : 1) * real(least_tasks)) + 1;
   }
 
   /// The cost to transform the weights of one weight block, or to transform their gradient back.
@@ -338,7 +340,7 @@ class planner {
 
   constexpr void offer(double cost, double tasks) {
     const double wanted = real(tasks_for(cost));
-    double score = tasks < wanted ? cost * (3 - 1.5 * tasks / wanted) : cost;
+    double score = tasks < wanted ? cost * (2 - tasks / wanted) : cost;
     if (score >= best_.score) return;
     score = limits_.judge(score, pass_plan{trial_, request_.problem}.scratch(request_.purpose),
                           trial_.packed_size() * bytes_);
