@@ -222,7 +222,7 @@ class planner {
   /// How many tasks a pass needs, so that many cores can share it. Each transforms its inputs or reads its weights
   /// again, so they are larger than the direct form's. A partition of a gradient does neither.
   [[nodiscard]] constexpr index_t tasks_for(double cost) const {
-    const double share = cost / ((request_.purpose == conv_job::gradient ? 2 : 8) * large_pass_cost);
+    const double share = cost / ((request_.purpose == conv_job::gradient ? 4 : 8) * large_pass_cost);
     return share >= 1 ? least_tasks
                       : static_cast<index_t>(share * (share < 0.25 ? 4 * share : 1) * real(least_tasks)) + 1;
   }
