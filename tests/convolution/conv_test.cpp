@@ -196,7 +196,8 @@ TEST_CASE("a window too large for any stage is read where it lies") {
 }
 
 TEST_CASE("Winograd's weights pack at compile time") {
-  using Op = kiln::deconv<spec<float, channels_last, 1, 16, 8, 8>,
+  constexpr kiln::index_t channels = kiln::detail::this_machine.has_vectors() ? 16 : 4;  // Scalars take more steps.
+  using Op = kiln::deconv<spec<float, channels_last, 1, channels, 8, 8>,
                           kiln::deconv_config{
                               .out_channels = 16, .kernel = 4, .stride = 2, .algorithm = kiln::algorithm::winograd}>;
   static constexpr auto table = [] {

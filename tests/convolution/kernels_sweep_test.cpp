@@ -82,7 +82,8 @@ using spread = std::tuple<
     deconv<spec<float, last, 1, 8, 12, 41>,
            deconv_config{.out_channels = 32, .kernel = 5, .pre_padding = {11, 0}, .dilation = {2, 9}}>>;
 
-/// Few outputs, whose runs are: long, ragged, one for each channel, single pixels, and longer than their row.
+/// Few outputs, whose runs are: long, ragged, one for each channel, single pixels, longer than their row, and shared by
+/// phases.
 using few_outputs = std::tuple<
     conv<spec<float, last, dynamic, 1, 1500>,
          conv_config{.out_channels = 1, .kernel = 128, .stride = 32, .padding = 64}>,
@@ -104,7 +105,16 @@ using few_outputs = std::tuple<
     conv<spec<kiln::float16, test::halo, 1, 7, 5>, conv_config{.out_channels = 2, .kernel = 11, .padding = 6}, float,
          first>,
     conv<spec<float, first, 1, 1000, 1>, conv_config{.out_channels = 7, .kernel = 1}, float, test::halo>,
-    deconv<spec<float, last, 1, 20, 6, 33>, deconv_config{.out_channels = 2, .kernel = 3, .padding = {0, 3}}>>;
+    deconv<spec<float, last, 1, 20, 6, 33>, deconv_config{.out_channels = 2, .kernel = 3, .padding = {0, 3}}>,
+    deconv<spec<float, last, 2, 21, 3, 4, 35>, deconv_config{.out_channels = 2,
+                                                             .kernel = {2, 3, 6},
+                                                             .stride = {2, 1, 3},
+                                                             .padding = {1, 1, 4},
+                                                             .output_padding = {1, 0, 2},
+                                                             .activation = kiln::prelu,
+                                                             .residual = kiln::residual::before_activation}>,
+    deconv<spec<double, first, 1, 4, 5, 16>,
+           deconv_config{.out_channels = 2, .kernel = {4, 16}, .stride = 2, .padding = {3, 1}, .groups = 2}>>;
 
 template <class Op>
 constexpr detail::conv_problem problem_of = detail::front_access::of<Op>::problem;

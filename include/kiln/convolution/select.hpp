@@ -20,7 +20,7 @@ namespace kiln::detail::inline KILN_DETAIL_TARGET {
 template <convolution_algorithm... A>
 struct algorithm_list {};
 
-using algorithms = algorithm_list<compact_algorithm, im2col_algorithm, inner_product_algorithm, winograd_algorithm,
+using algorithms = algorithm_list<compact_algorithm, im2col_algorithm, winograd_algorithm, inner_product_algorithm,
                                   direct_algorithm, direct_weights_algorithm>;
 
 /// What a rival must undercut. A penalty for too much memory counts. One for too few tasks counts in part with packed

@@ -194,7 +194,7 @@ class direct_pass {
     using V = vec<T>;
     constexpr T bound = std::numeric_limits<T>::max();  // An infinite scale would turn a sum of 0 into NaN.
     const V largest = broadcast<V>(bound);
-    for (index_t o = 0; o < count; o += V::lanes) {  // NOLINT(bugprone-infinite-loop): it misreads the template.
+    for (index_t o = 0; o < count; o += V::lanes) {
       const index_t lanes = min(count - o, V::lanes);
       const T* const given = q.weight_scales;
       const V scale =

@@ -252,7 +252,7 @@ class gradient_planner {
     const index_t room = min(cache * 3 / 8, min(limits_.thread / bytes, limits_.total / bytes - shared) - fixed);
 
     // With few tiles to a block, staging is much of the work, and is faster if the block stays in the first cache.
-    const bool light = p.slice_tiles() <= 16 && p.slice_groups * p.slice_channels >= 16 &&
+    const bool light = p.slice_tiles() <= 16 && p.slice_groups * max(p.slice_channels, p.slice_outputs) >= 16 &&
                        p.axes[1].halo < p.axes[1].input_stride && !p.depthwise();
     // Pixels a multiple of 1 KiB apart share few sets of the caches, which then hold only a short block of them.
     const auto crowds = [&](const strides& s) { return s.channel == 1 && s.spatial[2] * bytes % 1024 == 0; };

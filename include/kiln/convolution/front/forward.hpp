@@ -235,7 +235,7 @@ class forward_front {
   /// Where the compiler's limit on constant evaluation may be near, tries it on zeros, to be the one to say so.
   template <class Kernel = typename choice::packed::kernel>
   static constexpr bool packs_at_compile_time() {
-    constexpr bool fits = within_constant_limits<weights::size(), trial_packing<Kernel>>;
+    constexpr bool fits = within_constant_limits<max(weights::size(), packed::size()), trial_packing<Kernel>>;
     static_assert(fits,
                   "kiln: these weights are too many to pack at compile time. Pack them at run time, or raise GCC's "
                   "-fconstexpr-ops-limit or Clang's -fconstexpr-steps");

@@ -1,4 +1,5 @@
-// Inner products, for convolutions with too few outputs to fill a vector, such as a decimating filter.
+// Inner products, for layers with too few outputs to fill a vector, such as a decimating filter or a picture's last
+// layer.
 //
 // The direct algorithm puts output channels in the lanes, or pixels if the stride is 1. Where neither will do, the
 // lanes can hold the terms of one sum. A *run* is the part of a window that lies together in memory: the taps of the

@@ -25,16 +25,22 @@ class convolution {
   template <weight_map Map>
   static constexpr void pack(const typename Layer::weights_element* weights, T* packed) {
     for (index_t i = 0; i < packed_size; ++i) packed[i] = 0;
-    for (index_t channel = 0; channel < g.groups * g.out_channels; ++channel) {
-      const index_t group = channel / g.out_channels;
-      const index_t output = channel % g.out_channels;
-      T* const panel = packed + (group * panels + output / nr) * panel_size + output % nr * lanes;
+    for (index_t number = 0; number < g.groups * columns; ++number) {
+      const index_t group = number / columns;
+      const index_t column = number % columns;
+      const point phase = phase_of(column);
+      T* const panel = packed + (group * panels + column / nr) * panel_size + column % nr * lanes;
       for (index_t run = 0; run < runs; ++run) {
         const index_t row = run / planes;
-        for (index_t i = 0; i < run_length; ++i) {
-          const point tap{0, output, {row / height.kernel, row % height.kernel, last.kernel - 1 - i / depth}};
-          panel[(run * run_vectors + i / lanes) * nr * lanes + i % lanes] = static_cast<T>(
-              weights[group * Map.group + Map.input(run % planes + i % depth) + offset_of(Map.within, tap)]);
+        for (index_t tap = 0; tap < last.taps; ++tap) {
+          const point k{0,
+                        phase.c,
+                        {row / height.taps * front.fold + phase.x[0], row % height.taps * height.fold + phase.x[1],
+                         (last.taps - 1 - tap) * last.fold + phase.x[2]}};
+          const auto* const from = weights + group * Map.group + offset_of(Map.within, k);
+          for (index_t c = 0, i = tap * depth; c < depth; ++c, ++i)
+            panel[(run * run_vectors + i / lanes) * nr * lanes + i % lanes] =
+                static_cast<T>(from[Map.input(run % planes + c)]);
         }
       }
     }
@@ -44,7 +50,7 @@ class convolution {
   KILN_DETAIL_INLINE static void run(const arguments& a, const T* packed, const scratch_space& /*scratch*/,
                                      Executor& executor) {
     const double cost = p.cost_per_sample * static_cast<double>(a.batch);
-    const index_t strips = a.batch * g.groups * front.out * height.out * row_strips * panels;
+    const index_t strips = a.batch * g.groups * front.positions * height.positions * row_strips * panels;
     const index_t tasks = min(strips, tasks_worth(cost));
     run_tasks(executor, tasks, cost, [&](index_t task, int /*thread*/) {
       const interval own = partition_of(strips, tasks, task);
@@ -63,21 +69,28 @@ class convolution {
  private:
   static constexpr int lanes = p.lanes;
   static constexpr int nr = p.nr;
-  static constexpr phased_axis front = split_phases(g.axes[0], false);
-  static constexpr phased_axis height = split_phases(g.axes[1], false);
-  static constexpr phased_axis last = split_phases(g.axes[2], false);
+  static constexpr phased_axis front = axis_of(g, 0);
+  static constexpr phased_axis height = axis_of(g, 1);
+  static constexpr phased_axis last = axis_of(g, 2);
   static constexpr strides source = Layer::src_strides;
   static constexpr strides target = Layer::dst_strides;
   static constexpr index_t depth = run_channels(Layer::problem);
   static constexpr index_t planes = g.in_channels / depth;  ///< The runs at one tap of the outer axes.
+  static constexpr index_t columns = columns_of(g);
   static constexpr index_t runs = p.runs();
   static constexpr index_t run_length = p.run();
   static constexpr index_t run_vectors = p.run_vectors();
   static constexpr index_t panels = p.panels();
   static constexpr index_t panel_size = p.panel_size();
   static constexpr index_t packed_size = p.packed_size();
-  static constexpr index_t row_strips = ceil_div(last.out, strip_pixels);
+  static constexpr index_t row_strips = ceil_div(last.positions, strip_pixels);
   static constexpr index_t pitch = last.input_stride * source.spatial[2];
+
+  /// The output channel of a column, and its phase on each axis.
+  KILN_DETAIL_INLINE static constexpr point phase_of(index_t column) {
+    const index_t row = column / last.fold;
+    return {0, row / height.fold / front.fold, {row / height.fold % front.fold, row % height.fold, column % last.fold}};
+  }
 
   /// A tile at the end of a strip may reach beyond it.
   using strip_sums = V[nr][strip_pixels + p.mr];
@@ -94,8 +107,8 @@ class convolution {
     };
     const index_t panel = take(panels);
     const index_t first = take(row_strips) * strip_pixels;
-    const index_t h = take(height.out);
-    const index_t d = take(front.out);
+    const index_t h = take(height.positions);
+    const index_t d = take(front.positions);
     const index_t group = take(g.groups);
     const auto n = static_cast<index_t>(strip);
 
@@ -108,7 +121,7 @@ class convolution {
                 {front.live_taps(front.at(0), d, 1), height.live_taps(height.at(0), h, 1)}};
 
     constexpr interval inner = last.inner_positions();
-    const index_t count = min(strip_pixels, last.out - first);
+    const index_t count = min(strip_pixels, last.positions - first);
     strip_sums sums;
     for (index_t i = 0; i < count;) {
       const bool whole = first + i >= inner.begin && first + i + p.mr <= inner.end;
@@ -116,14 +129,21 @@ class convolution {
       i += whole ? p.mr : 1;
     }
 
-    const index_t outputs = min(nr, g.out_channels - panel * nr);
+    const index_t used = min(nr, columns - panel * nr);
     KILN_DETAIL_ROLLED
-    for (index_t j = 0; j < outputs; ++j) {
+    for (index_t j = 0; j < used; ++j) {
+      const point phase = phase_of(panel * nr + j);
+      point at{n,
+               group * g.out_channels + phase.c,
+               {d * front.fold + phase.x[0] - front.lead, h * height.fold + phase.x[1] - height.lead, 0}};
+      if (!interval{0, front.out}.holds(at.x[0]) || !interval{0, height.out}.holds(at.x[1])) continue;
       for (index_t i = count; i < strip_pixels; ++i) sums[j][i] = V{};
-      const index_t channel = group * g.out_channels + panel * nr + j;
       KILN_DETAIL_ROLLED
-      for (index_t i = 0; i < count; i += lanes)
-        put(a, totals<lanes>(sums[j] + i), {n, channel, {d, h, first + i}}, min(lanes, count - i));
+      for (index_t i = 0; i < count; i += lanes) {
+        at.x[2] = (first + i) * last.fold + phase.x[2] - last.lead;
+        const interval kept = intersect({at.x[2] < 0 ? 1 : 0, -floor_div(at.x[2] - last.out, last.fold)}, {0, lanes});
+        put(a, totals<lanes>(sums[j] + i), at, kept);
+      }
     }
   }
 
@@ -163,8 +183,7 @@ class convolution {
         KILN_DETAIL_ROLLED
         for (index_t c = 0; c < planes; ++c) {
           const index_t offset = x * pitch + distance_of(source, {0, c, {-d * front.step, -h * height.step, 0}});
-          sum_run(displaced(r.src, offset),
-                  r.panel + ((d * height.kernel + h) * planes + c) * run_vectors * nr * lanes);
+          sum_run(displaced(r.src, offset), r.panel + ((d * height.taps + h) * planes + c) * run_vectors * nr * lanes);
         }
       }
     }
@@ -185,21 +204,22 @@ class convolution {
     }
   }
 
-  /// Finishes and stores `count` pixels of one channel.
-  KILN_DETAIL_INLINE static void put(const arguments& a, V sums, const point& at, index_t count) {
+  /// Finishes and stores the lanes `kept` of one column. Lane 0 belongs `at` there.
+  KILN_DETAIL_INLINE static void put(const arguments& a, V sums, const point& at, interval kept) {
     const V bias = Layer::post.bias && a.bias != nullptr ? broadcast<V>(a.bias[at.c]) : V{};
     V alpha{};
     if constexpr (Layer::has_alpha) alpha = broadcast<V>(a.alpha[at.c]);
-    auto* const to = a.dst + offset_of(target, at);
+    auto* const to = displaced(a.dst, offset_of(target, at));
     const auto* const addend = displaced(to, a.addend_offset());
-    constexpr index_t gap = target.spatial[2];
+    constexpr index_t gap = target.spatial[2] * last.fold;
     if constexpr (gap == 1) {
-      store_first(to, finish<Layer::post>(sums, bias, alpha, addend, {0, count}), count);
+      store_first(to, finish<Layer::post>(sums, bias, alpha, addend, kept), kept.end);
     } else {
       typename Layer::dst_element cells[lanes] = {};
-      for (index_t i = 0; Layer::post.add != residual::none && i < count; ++i) cells[i] = addend[i * gap];
+      for (index_t i = kept.begin; Layer::post.add != residual::none && i < kept.end; ++i)
+        cells[i] = *displaced(addend, i * gap);
       store(cells, finish<Layer::post>(sums, bias, alpha, +cells));
-      for (index_t i = 0; i < count; ++i) to[i * gap] = cells[i];
+      for (index_t i = kept.begin; i < kept.end; ++i) *displaced(to, i * gap) = cells[i];
     }
   }
 };
