@@ -26,6 +26,10 @@ std::uintptr_t ask_host(request what, std::uintptr_t first, std::uintptr_t secon
   return ask_host(what, address_of(arguments.data()));
 }
 
+[[noreturn]] void stop(bool success) {
+  for (;;) ask_host(request::exit, success ? 0x20026 : 0x20023);  // As an application's exit, or as an error.
+}
+
 /// Reads or writes a file, which it opens on first use. It returns how many bytes did not move.
 template <request What>
 std::size_t transfer(std::string_view name, const void* data, std::size_t bytes) {
@@ -34,12 +38,14 @@ std::size_t transfer(std::string_view name, const void* data, std::size_t bytes)
   if (file == 0)
     file = ask_host(request::open, address_of(name.data()), What == request::read ? binary_read : binary_write,
                     name.size());
+  if (file == UINTPTR_MAX) {
+    print("The host cannot open ");
+    print(name.data());
+    print(".\n");
+    stop(false);
+  }
   const std::size_t left = ask_host(What, file, address_of(data), bytes);
   return left < bytes ? left : bytes;
-}
-
-[[noreturn]] void stop(bool success) {
-  for (;;) ask_host(request::exit, success ? 0x20026 : 0x20023);  // As an application's exit, or as an error.
 }
 
 [[noreturn]] void fault() {
