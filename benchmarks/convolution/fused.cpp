@@ -45,8 +45,8 @@ void add_both(bench::session& target, const std::string& name) {
       kiln::check(fused::forward(
           {.src = *f.src, .weights = *f.weights, .residual = *skip, .dst = *f.dst, .scratch = *f.scratch}));
     } else if constexpr (Activation.kind == kiln::prelu.kind) {
-      kiln::check(
-          fused::forward({.src = *f.src, .weights = *f.weights, .alpha = *alpha, .dst = *f.dst, .scratch = *f.scratch}));
+      kiln::check(fused::forward(
+          {.src = *f.src, .weights = *f.weights, .alpha = *alpha, .dst = *f.dst, .scratch = *f.scratch}));
     } else {
       kiln::check(fused::forward({.src = *f.src, .weights = *f.weights, .dst = *f.dst, .scratch = *f.scratch}));
     }

@@ -102,8 +102,9 @@ void session::describe(const std::string& key, const std::string& value) {
 
 void session::check(const label& name, const candidate& entry) {
   std::vector<values> results = entry.results();
-  const auto first = std::find_if(references_.begin(), references_.end(),
-                                  [&](const reference& other) { return other.name.pass == name.pass && other.computes == entry.computes; });
+  const auto first = std::find_if(references_.begin(), references_.end(), [&](const reference& other) {
+    return other.name.pass == name.pass && other.computes == entry.computes;
+  });
   if (results.empty() || (first != references_.end() && first->results.size() != results.size())) {
     throw std::runtime_error(full_name(name) + " has the wrong number of outputs");
   }

@@ -32,7 +32,7 @@ struct candidate {
   std::function<std::vector<values>()> results;  ///< The outputs of `run`, in an order that all candidates share.
   std::string detail = {};                       ///< The implementation that the library chose.
   tolerance allowed = {};
-  bool may_err = false;  ///< Whether a wrong answer is only noted in the detail. The time counts all the same.
+  bool may_err = false;       ///< Whether a wrong answer is only noted in the detail. The time counts all the same.
   std::string computes = {};  ///< Names what it adds to its pass. Only candidates that add the same are compared.
 };
 
