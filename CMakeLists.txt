@@ -22,6 +22,7 @@ get_target_property(xsimd_headers xsimd INTERFACE_INCLUDE_DIRECTORIES)
 target_include_directories(kiln SYSTEM INTERFACE "$<BUILD_INTERFACE:${xsimd_headers}>")
 
 include(cmake/add_model.cmake)
+include(cmake/optimize.cmake)
 if(KILN_INSTALL)
   include(cmake/install.cmake)
 endif()

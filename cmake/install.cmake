@@ -35,7 +35,7 @@ configure_package_config_file("${CMAKE_CURRENT_LIST_DIR}/kiln-config.cmake.in" p
 write_basic_package_version_file("${PROJECT_BINARY_DIR}/package/kiln-config-version.cmake"
                                  COMPATIBILITY SameMinorVersion ARCH_INDEPENDENT)
 install(FILES "${PROJECT_BINARY_DIR}/package/kiln-config.cmake" "${PROJECT_BINARY_DIR}/package/kiln-config-version.cmake"
-              "${CMAKE_CURRENT_LIST_DIR}/add_model.cmake"
+              "${CMAKE_CURRENT_LIST_DIR}/add_model.cmake" "${CMAKE_CURRENT_LIST_DIR}/optimize.cmake"
         DESTINATION "${package_dir}")
 
 file(RELATIVE_PATH pc_includedir "${CMAKE_INSTALL_FULL_DATADIR}/pkgconfig" "${CMAKE_INSTALL_FULL_INCLUDEDIR}")

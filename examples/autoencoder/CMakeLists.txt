@@ -6,6 +6,7 @@ target_compile_definitions(autoencoder_parts PUBLIC AUTOENCODER_MPI=$<TARGET_EXI
 add_executable(autoencoder train.cpp)
 target_link_libraries(autoencoder PRIVATE autoencoder_parts)
 target_compile_definitions(autoencoder PRIVATE AUTOENCODER_REAL=float)
+kiln_optimize(autoencoder train.cpp)
 
 # For comparing with PyTorch, and between numbers of ranks.
 add_executable(autoencoder_double train.cpp)

@@ -1,5 +1,6 @@
 add_executable(max_pool_grad_grad main.cpp)
 target_link_libraries(max_pool_grad_grad PRIVATE kiln_development)
+kiln_optimize(max_pool_grad_grad)
 
 if(KILN_FULL_TESTS)
   add_test(NAME example.max_pool_grad_grad COMMAND max_pool_grad_grad --small)

@@ -2,6 +2,7 @@ kiln_require(stb)
 
 add_library(upscale_parts STATIC image_file.cpp orientation.cpp resample.cpp scene.cpp stb.cpp)
 target_link_libraries(upscale_parts PUBLIC kiln_development stb::stb)
+kiln_optimize(upscale_parts resample.cpp)
 
 add_executable(upscale main.cpp)
 target_link_libraries(upscale PRIVATE upscale_parts)

@@ -7,6 +7,7 @@ if(KILN_VOCODER_VOICE)
   add_executable(vocoder "${CMAKE_CURRENT_BINARY_DIR}/main.cpp")
   target_include_directories(vocoder PRIVATE "${CMAKE_CURRENT_SOURCE_DIR}" "${KILN_VOCODER_VOICE}")
   target_link_libraries(vocoder PRIVATE kiln_development)
+  kiln_optimize(vocoder)
 endif()
 
 if(KILN_FULL_TESTS)

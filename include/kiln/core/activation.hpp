@@ -101,8 +101,5 @@ constexpr bool is_valid(activation a) {
 
 constexpr bool takes_alpha(activation a) { return a == prelu || a == snake; }
 
-/// Whether it is none, relu, leaky_relu or clamp: straight lines, with constant slopes, that meet at constant points.
-constexpr bool is_piecewise_linear(activation a) { return a.kind <= activation_kind::clamp; }
-
 }  // namespace detail
 }  // namespace kiln

@@ -146,12 +146,4 @@ KILN_DETAIL_INLINE void store_first(Pointer to, vec<T, N> v, index_t count) {
   store_lanes(to, v, 0, count);
 }
 
-/// Stores the lanes that fall within `row[valid]`, for a vector that belongs at `row[at]`, wherever that is.
-template <class Pointer, class T, int N>
-KILN_DETAIL_INLINE void store_clipped(Pointer row, index_t at, vec<T, N> v, interval valid) {
-  const index_t begin = max(valid.begin - at, 0);
-  const index_t end = min(valid.end - at, N);
-  if (begin < end) store_lanes(displaced(row, at), v, begin, end);
-}
-
 }  // namespace kiln::detail::inline KILN_DETAIL_TARGET

@@ -4,7 +4,8 @@ project(consumer LANGUAGES CXX)
 enable_testing()
 
 add_subdirectory("${KILN_SOURCE}" kiln)
-add_executable(consumer main.cpp)
+add_executable(consumer main.cpp layer.cpp)
+kiln_optimize(consumer layer.cpp)
 target_link_libraries(consumer PRIVATE kiln::kiln)
 target_compile_options(consumer PRIVATE -Wall -Wextra -Wpedantic -Werror)
 

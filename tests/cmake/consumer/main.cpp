@@ -1,13 +1,11 @@
-// The smallest use of kiln from another project.
-#include <array>
-#include <kiln/kiln.hpp>
+// The rest of a user's program, which stays fit for a debugger.
+bool layer_is_right();
+bool layer_is_optimized();
 
 int main() {
-  using src = kiln::spec<float, kiln::channels_first, 1, 1, 2>;
-  using up = kiln::deconv<src, kiln::deconv_config{.out_channels = 1, .kernel = 3, .stride = 2}>;
-  const std::array<float, 2> x{1, 10};
-  const std::array<float, 3> weights{1, 2, 3};
-  std::array<float, 5> y{};
-  const bool ran = up::forward({.src = x, .weights = weights, .dst = y}).ok();
-  return ran && y == std::array<float, 5>{1, 2, 13, 20, 30} ? 0 : 1;
+#if defined(__OPTIMIZE__)
+  return 2;
+#else
+  return layer_is_right() && layer_is_optimized() ? 0 : 1;
+#endif
 }
