@@ -18,6 +18,7 @@ from .model import Given, is_tflite, load
 from .names import is_namespace
 from .onnx_file import read_value
 from .output import write_all, write_depfile
+from .progress import progress
 from .selection import Outcome, exportable, left_over, outcomes
 
 T = TypeVar("T")
@@ -138,11 +139,13 @@ def _run(given: argparse.Namespace) -> None:
 
     given.layout = given.layout or ("channels_last" if is_tflite(given.model) else "channels_first")
     values = {name: read_value(path) for name, path in paths.items()}
-    graph, constants, shapes = load(given.model, Given(sizes, dims, values))
+    with progress("Reading the model and folding its constants"):
+        graph, constants, shapes = load(given.model, Given(sizes, dims, values))
     options = Options(given.dynamic_batch, given.fold_batch_norm, given.fuse_activations, given.count_overhang)
     converter = Converter(graph, constants, shapes, options)
     style = header.Style(given.name, given.layout, inline=given.weights == "inline")
-    lines = _network(converter, style, given, list(dims)) if given.kind else _layers(converter, style, given)
+    with progress("Planning and writing the layers"):
+        lines = _network(converter, style, given, list(dims)) if given.kind else _layers(converter, style, given)
     if given.depfile is not None:
         write_depfile(given.depfile, [*graph.files, *paths.values()])
     encoding = sys.stdout.encoding or "utf-8"
