@@ -34,7 +34,8 @@ void run() {
   refuse<config{.out_channels = 2, .kernel = 3, .dilation = 3}>();
 #endif
 #if REFUSAL == 3  // expect: kiln: conv takes .accumulate or .residual
-  refuse<config{.out_channels = 2, .kernel = 3, .accumulate = true, .residual = kiln::residual::after_activation}>();
+  kiln::conv<
+      Src, config{.out_channels = 2, .kernel = 3, .accumulate = true, .residual = kiln::residual::after_activation}>();
 #endif
 #if REFUSAL == 4  // expect: kiln: conv needs more than its .scratch_budget
   refuse<config{.out_channels = 2, .kernel = 3, .scratch_budget = 10}>();

@@ -32,7 +32,8 @@ struct gradient_rules {
 /// Gives the one error if it has none.
 template <class Layer>
 constexpr bool has_gradients() {
-  return sizeof(gradient_rules<Layer>) > 0 && !Layer::quantized;
+  enforce<gradient_rules<Layer>>();
+  return !Layer::quantized;
 }
 
 /// The passes that make one walk of a layer. Only grad_grad `Carries` a gradient beside `src`.

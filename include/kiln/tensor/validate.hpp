@@ -188,4 +188,15 @@ KILN_DETAIL_INLINE status validate(const Arguments&... arguments) {
   return {};
 }
 
+template <class Rules>
+void instantiate() {
+  static_assert(sizeof(Rules) > 0);
+}
+
+/// Checks a class of assertions from a constexpr function. That stays valid if one fails, so no second error follows.
+template <class Rules>
+KILN_DETAIL_INLINE constexpr void enforce() {
+  static_cast<void>(&instantiate<Rules>);
+}
+
 }  // namespace kiln::detail::inline KILN_DETAIL_TARGET

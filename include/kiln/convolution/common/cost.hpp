@@ -14,7 +14,7 @@ inline constexpr double large_pass_cost = 1.5e6;
 inline constexpr index_t least_tasks = 64;
 
 /// How many tasks a pass of this cost is cut into, where each has a price of its own.
-constexpr index_t tasks_worth(double cost) {
+KILN_DETAIL_INLINE constexpr index_t tasks_worth(double cost) {
   return cost > large_pass_cost ? least_tasks : max(static_cast<index_t>(cost / 100'000), 1);
 }
 

@@ -34,11 +34,13 @@ struct stage_format {
   }
 };
 
+inline namespace KILN_DETAIL_TARGET {
 /// What a stage holds. The next block may need the same inputs, or at least the same zeros.
 struct stage_contents {
   point first{-1, -1, {}};
   std::array<interval, 3> real{};  ///< Which inputs exist, counted from `first`.
 };
+}  // namespace KILN_DETAIL_TARGET
 
 /// The stage of all that a block of positions reads, with zeros where that lies beyond the tensor.
 struct input_stage {

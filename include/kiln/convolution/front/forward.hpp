@@ -168,7 +168,7 @@ class forward_front {
   /// Refuses a need that the planners could not bring within the budget.
   template <scratch_need Need>
   static constexpr scratch_need budgeted() {
-    static_assert(sizeof(scratch_budget_rules<transposed, max(Config.scratch_budget, 0), Need.bytes(1)>) > 0);
+    enforce<scratch_budget_rules<transposed, max(Config.scratch_budget, 0), Need.bytes(1)>>();
     return Need;
   }
 
@@ -265,7 +265,7 @@ class forward_front {
   static constexpr bool holds_weights() {
     constexpr bool holds = !opaque<Spec> && !is_dynamic<Spec> && dims_agree<Spec, weights>() &&
                            std::is_same_v<typename Spec::element, weight>;
-    static_assert(sizeof(weights_rules<transposed, holds, typename Spec::layout>) > 0);
+    enforce<weights_rules<transposed, holds, typename Spec::layout>>();
     return holds;
   }
 };
