@@ -12,7 +12,7 @@ cd "$work"
 mkdir source
 cp -R "$root/CMakeLists.txt" "$root/cmake" "$root/include" source
 cp -R "$root/tests/packaging/user" user
-cp "$root/tests/cmake/consumer/main.cpp" user
+cp "$root"/tests/cmake/consumer/*.cpp user
 
 # The xsimd of this build, as an installed package and as a fetched release. Nothing is downloaded.
 mkdir -p xsimd/{include,share/cmake/xsimd,share/pkgconfig}
@@ -52,7 +52,7 @@ pkg_config_finds() {
   need pkg-config
   pkg-config --exact-version="$version" kiln
   read -ra flags < <(pkg-config --cflags kiln)
-  "${CXX:-c++}" -std=c++20 "${flags[@]}" -M user/main.cpp >headers
+  "${CXX:-c++}" -std=c++20 "${flags[@]}" -M user/layer.cpp >headers
   grep -q "kiln-$version/.*/kiln/kiln.hpp" headers
   ! grep -q xsimd.hpp headers || grep -q "$1/xsimd/xsimd.hpp" headers
 }

@@ -11,6 +11,8 @@ else()
   find_package(kiln REQUIRED) # A second search must do no harm.
 endif()
 
-add_executable(user main.cpp)
+add_executable(user main.cpp layer.cpp)
+target_compile_options(user PRIVATE -O0)
+kiln_optimize(user layer.cpp)
 target_link_libraries(user PRIVATE kiln::kiln)
 install(TARGETS user)
