@@ -50,6 +50,7 @@ if(KILN_TEST_SET STREQUAL "quick")
 elseif(KILN_TEST_SET STREQUAL "sweeps")
   list(FILTER sources INCLUDE REGEX "_sweep_test\\.cpp$")
 endif()
+list(APPEND sources "${CMAKE_CURRENT_SOURCE_DIR}/pool/reference.cpp") # Both kinds of test need it.
 foreach(source IN LISTS sources)
   cmake_path(GET source PARENT_PATH folder)
   cmake_path(GET folder FILENAME topic)
