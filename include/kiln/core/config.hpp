@@ -58,7 +58,7 @@
 #define KILN_DETAIL_REGROUPS 0
 #endif
 
-// All generated code lives in the inline namespace KILN_DETAIL_TARGET, such as avx2_v32_ffe00000, so that units built
+// All generated code lives in the inline namespace KILN_DETAIL_TARGET, such as avx2_v32_ffe000000, so that units built
 // with different flags share no function. The name has a level, the vector's bytes, and a bit for each further flag
 // that changes kiln's code or lets the compiler emit other instructions.
 #if defined(__AVX512F__)
@@ -80,14 +80,15 @@
 #endif
 
 #if defined(__x86_64__) || defined(__i386__)
-#define KILN_DETAIL_EXTENSIONS                                                                       \
-  KILN_DETAIL_JOIN(KILN_DETAIL_HEX(__SSE3__, __SSSE3__, __SSE4_1__, __SSE4_2__),                     \
-                   KILN_DETAIL_HEX(__FMA__, __F16C__, __POPCNT__, __MOVBE__),                        \
-                   KILN_DETAIL_HEX(__BMI__, __BMI2__, __LZCNT__, __GFNI__),                          \
-                   KILN_DETAIL_HEX(__AVXVNNI__, __AVXVNNIINT8__, __FMA4__, __APX_F__),               \
-                   KILN_DETAIL_HEX(__AVX512VL__, __AVX512BW__, __AVX512DQ__, __AVX512CD__),          \
-                   KILN_DETAIL_HEX(__AVX512VNNI__, __AVX512VBMI__, __AVX512VBMI2__, __AVX512IFMA__), \
-                   KILN_DETAIL_HEX(__AVX512BF16__, __AVX512FP16__, __AVX512VPOPCNTDQ__, __AVX10_2__), )
+#define KILN_DETAIL_EXTENSIONS                                                                        \
+  KILN_DETAIL_JOIN(KILN_DETAIL_HEX(__SSE3__, __SSSE3__, __SSE4_1__, __SSE4_2__),                      \
+                   KILN_DETAIL_HEX(__FMA__, __F16C__, __POPCNT__, __MOVBE__),                         \
+                   KILN_DETAIL_HEX(__BMI__, __BMI2__, __LZCNT__, __GFNI__),                           \
+                   KILN_DETAIL_HEX(__AVXVNNI__, __AVXVNNIINT8__, __FMA4__, __APX_F__),                \
+                   KILN_DETAIL_HEX(__AVX512VL__, __AVX512BW__, __AVX512DQ__, __AVX512CD__),           \
+                   KILN_DETAIL_HEX(__AVX512VNNI__, __AVX512VBMI__, __AVX512VBMI2__, __AVX512IFMA__),  \
+                   KILN_DETAIL_HEX(__AVX512BF16__, __AVX512FP16__, __AVX512VPOPCNTDQ__, __AVX10_2__), \
+                   KILN_DETAIL_HEX(__SSE4A__, , , ))
 #else
 #define KILN_DETAIL_EXTENSIONS                                                                                       \
   KILN_DETAIL_JOIN(KILN_DETAIL_HEX(__ARM_NEON, __ARM_FEATURE_FMA, __ARM_FEATURE_DOTPROD, __ARM_FEATURE_MATMUL_INT8), \

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <kiln/core/config.hpp>
+#include <kiln/core/integer.hpp>
 #include <string_view>
 
 namespace kiln::detail {
@@ -22,7 +23,7 @@ constexpr int depth_of(product p) { return p == product::pairs ? 2 : p > product
 
 /// Costs are in the time of one vector multiply-add at full throughput.
 struct machine {
-  std::string_view name;  ///< As kiln::isa gives it.
+  std::string_view name;  ///< As kiln::isa gives it, or that of one processor.
   int vector_bytes = 0;   ///< 0 without SIMD.
   int registers = 16;
   bool fused = false;                   ///< Whether a multiply and an add are one instruction.
@@ -38,6 +39,7 @@ struct machine {
   double masked_load_cost = 2;
   double streamed_vector_cost = 0;  ///< Lost on each vector from the second cache. Tiles of 32 registers hide it.
   double narrow_vector_cost = 1;    ///< Of a multiply-add on less than the whole width.
+  double overhead_cost = 1;         ///< Scales the cost of work that is not bound by multiply-adds, such as transforms.
   /// The bytes of vectors that are too few for other work, but of which eight hold a tile of floats.
   int tile_vector_bytes = 0;
 
@@ -62,29 +64,53 @@ struct machine {
     return result;
   }
 
+  /// Of a multiply-add on so many lanes.
+  [[nodiscard]] constexpr double width_cost(int used, int element_bytes) const {
+    return used < lanes(element_bytes) ? narrow_vector_cost : 1;
+  }
+
+  /// The lanes that multiply `count` elements soonest. Half vectors can win by leaving fewer lanes empty.
+  [[nodiscard]] constexpr int lanes_to_multiply(index_t count, int element_bytes) const {
+    const int whole = lanes_for(count, element_bytes);
+    if (whole * element_bytes <= 16 || whole < lanes(element_bytes)) return whole;
+    const auto vectors = [&](int of) { return static_cast<double>(ceil_div(count, of)); };
+    return vectors(whole / 2) * narrow_vector_cost < 0.9 * vectors(whole) ? whole / 2 : whole;
+  }
+
   /// The registers that a tile may fill. One more passes the factors through, and another takes an unfused product.
   [[nodiscard]] constexpr int tile_registers(product multiply = product::real) const {
     return registers - (fused && multiply != product::pairs ? 1 : 2);
   }
 };
 
+inline constexpr machine avx512_machine{.name = "avx512",
+                                        .vector_bytes = 64,
+                                        .registers = 32,
+                                        .fused = true,
+                                        .integers = product::pairs,
+                                        .level2_bytes = 1024 * 1024,
+                                        .prefetches_to_level2 = true,
+                                        .fast_level2 = true,
+                                        .widens_on_load = true,
+                                        .fuses_broadcasts = true,
+                                        .masked_load_cost = 0.2};
+
+/// AMD's Zen 4 multiplies a wide vector a half at a time, and adds on other units meanwhile.
+inline constexpr machine zen4_machine = [] {
+  machine m = avx512_machine;
+  m.name = "zen4";
+  m.narrow_vector_cost = 0.5;
+  m.overhead_cost = 0.6;
+  return m;
+}();
+
 inline constexpr machine machines[] = {
-    {.name = "avx512",
-     .vector_bytes = 64,
-     .registers = 32,
-     .fused = true,
-     .integers = product::pairs,
-     .level2_bytes = 1024 * 1024,
-     .prefetches_to_level2 = true,
-     .fast_level2 = true,
-     .widens_on_load = true,
-     .fuses_broadcasts = true,
-     .masked_load_cost = 0.2,
-     .narrow_vector_cost = 0.7},  // Some processors do two in the time of a wide one, and others one.
+    avx512_machine,
     {.name = "avx2", .vector_bytes = 32, .fused = true, .integers = product::pairs, .streamed_vector_cost = 0.8},
     {.name = "sse2", .vector_bytes = 16, .integers = product::pairs},
     {.name = "neon", .vector_bytes = 16, .registers = 32, .fused = true, .hoisted_loads = 7},
     {.name = "scalar", .integers = product::bytes, .level2_bytes = 0},
+    zen4_machine,
 };
 
 inline namespace KILN_DETAIL_TARGET {
@@ -93,6 +119,9 @@ inline namespace KILN_DETAIL_TARGET {
 inline constexpr machine this_machine = [] {
   machine m = machines[0];  // Generic vectors run the plans of the widest.
   for (const machine& known : machines) m = known.name == KILN_DETAIL_ISA ? known : m;
+#if KILN_DETAIL_VECTOR_BYTES == 64 && defined(__SSE4A__) && !defined(__AVXVNNI__)  // Only AMD has the first.
+  m = zen4_machine;
+#endif
   m.vector_bytes = KILN_DETAIL_VECTOR_BYTES;
 #if defined(__FMA__) || defined(__ARM_FEATURE_FMA)
   m.fused = true;
