@@ -22,17 +22,8 @@ class gradient_kernel {
   KILN_DETAIL_INLINE static void run(const T* src, const T* diff, index_t channels, const pixel_blocks::box& box,
                                      T* sums, bool first, F& prefetcher) {
     for (index_t c = 0; c < channels; c += width) {
-      for (index_t column = 0; column < columns; column += mr) {
-        const auto sum = [&]<index_t Channels>(std::integral_constant<index_t, Channels>) KILN_DETAIL_LAMBDA_INLINE {
-          sum_tile<Channels>(src + c, displaced(diff, depthwise ? c : 0), column, box, sums + c * channel_step, first,
-                             prefetcher);
-        };
-        if (last_width < width && c + width > channels) {
-          sum(std::integral_constant<index_t, last_width>{});
-        } else {
-          sum(std::integral_constant<index_t, width>{});
-        }
-      }
+      for (index_t column = 0; column < columns; column += mr)
+        sum_tile(src + c, diff, column, box, sums + c * channel_step, first, prefetcher);
     }
   }
 
@@ -40,23 +31,13 @@ class gradient_kernel {
   static constexpr int mr = static_cast<int>(plan.mr);
   static constexpr int nr = static_cast<int>(plan.nr);
   static constexpr bool column_lanes = plan.use == gradient_lanes::columns;
-  static constexpr bool depthwise = plan.depthwise();
+  /// Whether the sums are so few that each would wait for its last product, unless pixels take turns with two tiles.
+  static constexpr bool alternates = mr * nr <= 6 && V::lanes > 1;
   static constexpr index_t width = plan.width();
-  /// The channels that the last tile may read. Those of a stage are followed by spare ones.
-  static constexpr index_t last_width =
-      depthwise && !(plan.stages_src && plan.stages_diff) ? (plan.channels - 1) % width + 1 : width;
   static constexpr index_t taps = plan.taps();
   static constexpr index_t columns = plan.column_registers();
-  static constexpr index_t src_pitch = (plan.stages_src ? plan.src_stage().layout : Layer::src_strides).spatial[2];
-  static constexpr input_stage diff_stage = plan.diff_stage();
-  static constexpr strides diff_layout = [] {
-    const strides s = plan.stages_diff ? diff_stage.laid_out().layout : Layer::dst_strides;
-    return strides{.sample = s.sample, .channel = 1, .spatial = s.spatial};
-  }();
-
-  static constexpr index_t tap_step(int axis) {
-    return plan.stages_diff ? diff_stage.step(axis) : plan.axes[axis].step;
-  }
+  static constexpr index_t src_pitch = plan.src_pitch();
+  static constexpr strides diff_layout = plan.diff_layout();
 
   /// From one channel of src to the next among the sums.
   static constexpr index_t channel_step = column_lanes ? taps * plan.slice_outputs : 1;
@@ -88,7 +69,7 @@ class gradient_kernel {
     constexpr std::size_t run_registers = plan.run_registers();
     constexpr std::size_t row = plan.axes[2].kernel;
     constexpr std::size_t plane = plan.axes[1].kernel;
-    constexpr std::array<index_t, 3> step{tap_step(0), tap_step(1), tap_step(2)};
+    constexpr std::array<index_t, 3> step = plan.tap_steps();
     constexpr index_t run_taps = plan.run_taps();
     constexpr index_t pitch = plan.sums_pitch();
     const std::size_t k = static_cast<std::size_t>(column) / run_registers * run_taps;
@@ -112,20 +93,16 @@ class gradient_kernel {
   }
 
   /// Adds the products of one pixel, whose window lies `at` beyond those of `from`.
-  template <index_t Channels, int MR>
+  template <int MR>
   KILN_DETAIL_INLINE static void multiply(V (&tile)[MR][nr], const T* const* from, index_t at, const T* src) {
-    const auto channels_at = [](const T* pixel, int c) KILN_DETAIL_LAMBDA_INLINE {
-      if constexpr (Channels == width) return load<V>(pixel + c * V::lanes);
-      return load_first<V>(displaced(pixel, c * V::lanes), min(max(Channels - c * V::lanes, 0), V::lanes));
-    };
-    multiply_add<MR, nr, depthwise>(
+    multiply_add<MR, nr, false>(
         tile,
-        [&](int r, int c) KILN_DETAIL_LAMBDA_INLINE {
+        [&](int r, int /*c*/) KILN_DETAIL_LAMBDA_INLINE {
           const T* const cell = plan.clips ? displaced(from[r], at) : from[r] + at;
-          if constexpr (depthwise) return channels_at(cell, c);
           return column_lanes ? load<V>(cell) : broadcast<V>(*cell);
         },
-        [&](int c) KILN_DETAIL_LAMBDA_INLINE { return column_lanes ? broadcast<V>(src[c]) : channels_at(src, c); });
+        [&](int c)
+            KILN_DETAIL_LAMBDA_INLINE { return column_lanes ? broadcast<V>(src[c]) : load<V>(src + c * V::lanes); });
   }
 
   /// Cuts `run`, of at most `Most` pixels, into prefetch intervals.
@@ -139,27 +116,32 @@ class gradient_kernel {
     } while (plan.prefetch_interval < Most && run.begin < run.end);
   }
 
-  template <index_t Channels, class F>
+  template <class F>
   KILN_DETAIL_INLINE static void sum_whole(V (&tile)[mr][nr], const T* src, const T* diff, index_t column,
                                            index_t pixels, F& prefetcher) {
     const T* from[mr];
     KILN_DETAIL_UNROLL
     for (int r = 0; r < mr; ++r) from[r] = concealed(diff + place_of(column, r).diff);
     const index_t* window = windows.data();
-    for_each_interval<windows.size()>({0, pixels}, prefetcher,
-                                      [&](interval prefetch_interval) KILN_DETAIL_LAMBDA_INLINE {
-                                        const index_t* const end = concealed(windows.data() + prefetch_interval.end);
-                                        if (window == end) __builtin_unreachable();
-                                        KILN_DETAIL_STEPS(2)
-                                        for (; window != end; ++window) {
-                                          multiply<Channels>(tile, from, *window, src);
-                                          src += src_pitch;
-                                        }
-                                      });
+    V second[mr][nr] = {};
+    const auto sum = [&](interval part) KILN_DETAIL_LAMBDA_INLINE {
+      const index_t* const end = concealed(windows.data() + part.end);
+      if (window == end) __builtin_unreachable();
+      for (; alternates && end - window >= 2; window += 2, src += 2 * src_pitch) {
+        multiply(tile, from, window[0], src);
+        multiply(second, from, window[1], src + src_pitch);
+      }
+      KILN_DETAIL_STEPS(2)
+      for (; window != end; ++window, src += src_pitch) multiply(tile, from, *window, src);
+    };
+    for_each_interval<windows.size()>({0, pixels}, prefetcher, sum);
+    KILN_DETAIL_UNROLL
+    for (int i = 0; i < (alternates ? mr * nr : 0); ++i)
+      tile[i / nr][i % nr] = tile[i / nr][i % nr] + second[i / nr][i % nr];
   }
 
   /// The same where windows overhang. The pixels at a border are summed a column at a time.
-  template <index_t Channels, class F>
+  template <class F>
   KILN_DETAIL_INLINE static void sum_clipped(V (&tile)[mr][nr], const T* src, const T* diff, index_t column,
                                              const pixel_blocks::box& box, F& prefetcher) {
     constexpr auto axes = plan.axes;
@@ -191,7 +173,7 @@ class gradient_kernel {
           whole, prefetcher, [&](interval prefetch_interval) KILN_DETAIL_LAMBDA_INLINE {
             KILN_DETAIL_ROLLED
             for (index_t x = prefetch_interval.begin; x < prefetch_interval.end; ++x)
-              multiply<Channels>(tile, from, concealed(x * pitch), src + x * src_pitch);
+              multiply(tile, from, concealed(x * pitch), src + x * src_pitch);
           });
 
       KILN_DETAIL_UNROLL
@@ -203,7 +185,7 @@ class gradient_kernel {
         KILN_DETAIL_ROLLED
         for (index_t x = live[r][2].begin; x < live[r][2].end; ++x) {
           if (x == whole.begin && (x = whole.end) >= live[r][2].end) break;
-          multiply<Channels>(single, from + r, x * pitch, src + x * src_pitch);
+          multiply(single, from + r, x * pitch, src + x * src_pitch);
         }
         KILN_DETAIL_UNROLL
         for (int c = 0; c < nr; ++c) tile[r][c] = single[0][c];
@@ -216,16 +198,16 @@ class gradient_kernel {
     }
   }
 
-  template <index_t Channels, class F>
+  template <class F>
   KILN_DETAIL_NOINLINE static void sum_tile(const T* src, const T* diff, index_t column, const pixel_blocks::box& box,
                                             T* sums, bool first, F& prefetcher) {
     V tile[mr][nr];
     KILN_DETAIL_UNROLL
     for (int i = 0; i < mr * nr; ++i) tile[i / nr][i % nr] = V{};
     if constexpr (plan.clips) {
-      sum_clipped<Channels>(tile, src, diff, column, box, prefetcher);
+      sum_clipped(tile, src, diff, column, box, prefetcher);
     } else {
-      sum_whole<Channels>(tile, src, diff, column, pixel_blocks::pixels(box.size), prefetcher);
+      sum_whole(tile, src, diff, column, pixel_blocks::pixels(box.size), prefetcher);
     }
 
     column = concealed(column);  // Works the places out again, which is cheaper than keeping them through the loop.

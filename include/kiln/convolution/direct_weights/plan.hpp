@@ -27,8 +27,9 @@ struct gradient_plan {
 
   gradient_lanes use = gradient_lanes::channels;
   int lanes = 1;
-  index_t nr = 1;  ///< Registers along the channels of src.
-  index_t mr = 1;  ///< Registers along the columns.
+  index_t nr = 1;       ///< Registers along the channels of src, or if depthwise, along its pixels.
+  index_t mr = 1;       ///< Registers along the columns.
+  index_t vectors = 1;  ///< Of channels, in a depthwise tile.
 
   index_t slice_groups = 1;  ///< A slice is whole groups, or some channels by some outputs of one.
   index_t slice_channels = 1;
@@ -51,11 +52,14 @@ struct gradient_plan {
   }
 
   /// The channels of src in one tile.
-  [[nodiscard]] constexpr index_t width() const { return use == gradient_lanes::columns ? nr : nr * lanes; }
+  [[nodiscard]] constexpr index_t width() const {
+    return depthwise() ? vectors * lanes : use == gradient_lanes::columns ? nr : nr * lanes;
+  }
 
   /// How many taps of the last axis make one *run* of adjacent columns with their outputs.
   [[nodiscard]] constexpr index_t run_taps() const {
-    return use == gradient_lanes::columns && axes[2].step == 1 && slice_groups == 1 ? axes[2].kernel : 1;
+    const bool fills_more = use == gradient_lanes::columns && slice_outputs % lanes != 0;
+    return fills_more && axes[2].step == 1 && slice_groups == 1 ? axes[2].kernel : 1;
   }
   [[nodiscard]] constexpr index_t run_registers() const {
     return use == gradient_lanes::columns ? ceil_div(run_taps() * slice_outputs, lanes) : slice_outputs;
@@ -83,7 +87,20 @@ struct gradient_plan {
     return {axes, {blocks.block.n, count, blocks.block.x}, {line, 0, run_taps() == 1}};
   }
   [[nodiscard]] constexpr index_t diff_stage_size() const { return stages_diff ? diff_stage().laid_out().size : 0; }
-  [[nodiscard]] constexpr index_t overhang() const { return round_up(nr * lanes, line); }
+  [[nodiscard]] constexpr index_t overhang() const { return round_up(max(width(), lanes), line); }
+
+  /// The steps through what the kernel reads, be that a stage or a tensor.
+  [[nodiscard]] constexpr index_t src_pitch() const {
+    return (stages_src ? src_stage().layout : problem.src).spatial[2];
+  }
+  [[nodiscard]] constexpr strides diff_layout() const {
+    const strides s = stages_diff ? diff_stage().laid_out().layout : problem.dst;
+    return {.sample = s.sample, .channel = 1, .spatial = s.spatial};
+  }
+  [[nodiscard]] constexpr std::array<index_t, 3> tap_steps() const {
+    const auto step = [&](int axis) { return stages_diff ? diff_stage().step(axis) : axes[axis].step; };
+    return {step(0), step(1), step(2)};
+  }
 
   /// The sums of one group of a slice, by output, tap and channel, or with lanes of columns by channel, tap and output.
   [[nodiscard]] constexpr index_t sums_pitch() const {
@@ -92,17 +109,20 @@ struct gradient_plan {
   [[nodiscard]] constexpr index_t group_sums() const { return sums_pitch() * slice_outputs * taps(); }
   [[nodiscard]] constexpr index_t slice_sums() const { return round_up(slice_groups * group_sums(), line); }
 
-  /// A thread's scratch, in elements: a `stage_contents`, the two stages, the sums, and some of those in the order of
-  /// the weights.
+  /// A thread's scratch, in elements: a `stage_contents`, the two stages, the sums, and spare room. That is for some of
+  /// the sums in the order of the weights, and for those of one block of a depthwise layer.
   [[nodiscard]] constexpr index_t src_at() const {
     return round_up(sizeof(stage_contents), cache_line) / problem.element_bytes();
   }
   [[nodiscard]] constexpr index_t diff_at() const { return src_at() + src_stage().size + overhang(); }
   [[nodiscard]] constexpr index_t sums_at() const { return diff_at() + diff_stage_size() + overhang(); }
   [[nodiscard]] constexpr index_t spare_rows() const { return min(slice_channels, 16); }
+  [[nodiscard]] constexpr index_t spare_size() const {
+    return depthwise() ? slice_sums() : spare_rows() * slice_outputs * taps();
+  }
   [[nodiscard]] constexpr scratch_need scratch(conv_job /*purpose*/ = conv_job::gradient) const {
     return {(partitions > 1 ? partitions * slices() * slice_sums() : 0) * problem.element_bytes(),
-            (sums_at() + slice_sums() + spare_rows() * slice_outputs * taps()) * problem.element_bytes()};
+            (sums_at() + slice_sums() + spare_size()) * problem.element_bytes()};
   }
 };
 
@@ -123,7 +143,7 @@ class gradient_planner {
       if ((use == gradient_lanes::depthwise) != problem_.shape.is_depthwise()) continue;
       if (use == gradient_lanes::columns && !target_.has_vectors()) continue;
       const gradient_plan found = best_slices(best_tile(use));
-      if (found.cost_per_sample < result.cost_per_sample) result = found;
+      if (found.cost_per_sample + 100 < result.cost_per_sample) result = found;  // Close calls go to the first.
     }
     choose_prefetching(result);
     return result;
@@ -157,28 +177,51 @@ class gradient_planner {
     double tiles;
   };
 
+  /// A depthwise tile of `pixels`, for one vector of channels.
+  [[nodiscard]] constexpr double depthwise_cost(const gradient_plan& p, index_t pixels) const {
+    const phased_axis& a = p.axes[2];
+    const index_t cells = min(a.reach(pixels) + (p.mr - 1) * a.step, pixels * p.mr);
+    const index_t rows = p.taps() / a.kernel * ceil_div(a.kernel, p.mr);
+    return real(pixels + 2) + real(rows) * (larger(real(pixels * p.mr), real(cells + 2 * p.mr)) + 2);
+  }
+
   [[nodiscard]] constexpr work slice_work(const gradient_plan& p) const {
+    if (p.depthwise()) {
+      const index_t row = extent_.x[2];
+      const double cost = real(row / p.nr) * depthwise_cost(p, p.nr) + real(row % p.nr) * depthwise_cost(p, 1);
+      return {(real(ceil_div(p.slice_channels, p.lanes)) * cost + 20 * real(row / p.nr + row % p.nr)) / real(row), 0};
+    }
     const double sums = real(p.mr * p.nr);
-    const double loads = p.depthwise() ? sums + real(p.nr) : real(p.mr + p.nr);
+    const double loads = real(p.mr + p.nr);
     const double tiles = real(p.slice_tiles());
     const double unaligned = p.use == gradient_lanes::columns ? real(p.mr) : 0;
-    // A depthwise tile narrower than a cache line streams the rest of the line too.
-    const index_t vectors = p.depthwise()                      ? (p.width() < min(p.line, p.channels) ? p.mr : 0)
-                            : p.use == gradient_lanes::columns ? p.mr
-                                                               : p.nr;
-    // It does best with whole pairs of lines, which the processor fetches together. From tensors that stay near it
-    // streams nothing, but dilated windows are clipped so often that a narrow tile loses all the same.
-    const bool dilated = p.axes[0].step * p.axes[1].step * p.axes[2].step > 1;
-    const bool stays_near = elements() <= target_.near_bytes() / problem_.element_bytes() && !dilated;
-    const bool hidden = p.depthwise() && (stays_near || (p.width() == 2 * p.line && p.channels % p.width() == 0));
-    const double streamed = pixel_blocks::pixels(extent_) > 64 && !hidden
+    const index_t vectors = p.use == gradient_lanes::columns ? p.mr : p.nr;
+    const double streamed = pixel_blocks::pixels(extent_) > 64
                                 ? target_.streamed_vector_cost * (0.6 * real(vectors) + 0.3 * larger(loads - 6, 0))
                                 : 0;
     // With few columns, src is read in place even if its pixels crowd the cache, and each tile fetches it anew.
     const bool crowded = p.use == gradient_lanes::channels && p.taps() * p.outputs <= 64 &&
                          cache_sets(problem_.dst.spatial[2] * problem_.element_bytes()) <= 4;
     const double refetched = crowded && target_.fast_level2 ? real(p.nr) : 0;
-    return {tiles * (larger(larger(sums, loads + unaligned), 6) + 0.1 * loads + 0.5 + streamed + refetched), tiles};
+    const double narrow = target_.width_cost(p.lanes, problem_.element_bytes());
+    return {narrow * tiles * (larger(larger(sums, loads + unaligned), 6) + 0.1 * loads + 0.5 + streamed + refetched),
+            tiles};
+  }
+
+  /// The sets of the first cache that a channel of src falls in. A stage is padded to fall in all.
+  [[nodiscard]] constexpr index_t src_sets() const {
+    return cache_sets(problem_.dst.channel == 1 ? problem_.dst.spatial[2] * problem_.element_bytes() : 64);
+  }
+
+  /// Lines that crowd a few sets may be gone by the next vector, so a depthwise tile then takes two.
+  [[nodiscard]] constexpr index_t vectors_of(const gradient_plan& p) const {
+    const bool returns = p.depthwise() && p.lanes > 1 && p.lanes < p.line && p.channels % (2 * index_t{p.lanes}) == 0;
+    return returns && src_sets() <= 4 ? 2 : 1;
+  }
+
+  [[nodiscard]] constexpr index_t most_nr(const gradient_plan& p) const {
+    if (p.depthwise()) return min(min(extent_.x[2], 8), src_sets() <= 2 ? max(p.axes[2].kernel / 2, 3) : 8);
+    return p.use == gradient_lanes::columns ? min(p.channels, 14) : min(ceil_div(p.channels, p.lanes), 4);
   }
 
   [[nodiscard]] constexpr gradient_plan best_tile(gradient_lanes use) const {
@@ -192,16 +235,18 @@ class gradient_planner {
     }
     p.slice_channels = p.channels;
     p.slice_outputs = p.outputs;
-    p.lanes = target_.lanes_for(use == gradient_lanes::columns ? p.run_taps() * p.outputs : p.channels,
-                                problem_.element_bytes());
+    const index_t run = (p.axes[2].step == 1 ? p.axes[2].kernel : 1) * p.outputs;
+    p.lanes = target_.lanes_to_multiply(use == gradient_lanes::columns ? run : p.channels, problem_.element_bytes());
+
+    p.vectors = vectors_of(p);
 
     gradient_plan result = p;
     double least = 1e300;
-    const index_t useful = use == gradient_lanes::columns ? min(p.channels, 14) : min(ceil_div(p.channels, p.lanes), 4);
+    const index_t useful = most_nr(p);
     for (p.nr = 1; p.nr <= useful; ++p.nr) {
-      for (p.mr = 1; p.mr <= min(most_mr, p.column_registers()); ++p.mr) {
-        const index_t held = p.depthwise() ? 1 : min(p.mr, p.nr);
-        if (p.mr * p.nr + held > target_.tile_registers()) break;
+      for (p.mr = 1; p.mr <= (p.depthwise() ? min(p.axes[2].kernel, 8) : min(p.column_registers(), most_mr)); ++p.mr) {
+        if ((p.depthwise() ? (p.mr + p.nr) * p.vectors : p.mr * p.nr + min(p.mr, p.nr)) > target_.tile_registers())
+          break;
         if (const double cost = slice_work(p).cost; cost < least) {
           least = cost;
           result = p;
@@ -243,7 +288,7 @@ class gradient_planner {
     const index_t sums = p.slice_sums();
     p.stages_src = !reads_src_in_place(p);
     // A thread's stages get what its sums leave of the budget, and the partitions what the thread leaves.
-    const index_t fixed = sums + p.spare_rows() * p.slice_outputs * p.taps() + 2 * p.overhang() + 6 * p.line;
+    const index_t fixed = sums + p.spare_size() + 2 * p.overhang() + 6 * p.line;
     const index_t own =
         min(fixed + cache * 3 / 8, limits_.thread / bytes * (limits_.total > limits_.thread ? 2 : 1) / 2);
     most_partitions = min(most_partitions, max((limits_.total / bytes - own) / sums / p.slices(), 1));
@@ -274,7 +319,8 @@ class gradient_planner {
     p.clips = !p.stages_diff && overhangs(p);
     const double per_block =
         copy_cost(problem_.dst, p.slice_groups * p.slice_channels, p.blocks.block) * (p.stages_src ? 1 : 0.4) +
-        (p.stages_diff ? staging : in_place) + w.tiles * real(p.mr * (4 * p.nr + 8) + 30) + 200;
+        (p.stages_diff ? staging : in_place) +
+        (p.depthwise() ? real(4 * sums / p.lanes) : w.tiles * real(p.mr * (4 * p.nr + 8) + 30)) + 200;
     const double per_partition = real(sums) * (0.6 / real(p.partitions) + (p.partitions > 1 ? 0.5 : 0)) + 200;
     double cost =
         real(p.slices()) * (w.cost * real(pixels) + per_block * real(blocks) + per_partition * real(p.partitions));
@@ -310,10 +356,9 @@ class gradient_planner {
            (extent_.n == 1 || s.sample == pitch) && reads_all_channels(p);
   }
 
-  /// A depthwise tile may be partial, where that is cheap.
+  /// A depthwise tile may be partial.
   [[nodiscard]] constexpr bool reads_all_channels(const gradient_plan& p) const {
-    return p.channels % p.width() == 0 ||
-           (p.depthwise() && (p.channels % p.lanes == 0 || target_.masked_load_cost < 1));
+    return p.channels % p.width() == 0 || (p.depthwise() && target_.masked_load_cost < 1);
   }
 
   [[nodiscard]] static constexpr bool overhangs(const gradient_plan& p) {
@@ -325,7 +370,7 @@ class gradient_planner {
 
   /// What a block costs more if the kernel minds the borders: a little for each row, and a lot for a pixel at one.
   [[nodiscard]] constexpr double clipping_cost(const gradient_plan& p, const work& w) const {
-    if (!overhangs(p)) return 0;
+    if (!overhangs(p) || p.depthwise()) return 0;
     double inside = 1;
     double live = 1;
     for (const phased_axis& a : p.axes) {
@@ -333,9 +378,9 @@ class gradient_planner {
       live *= cover(a, 1).taps / real(a.positions * a.taps);
     }
     const double pixels = real(pixel_blocks::pixels(p.blocks.block));
-    const double singly = w.tiles * real(p.mr) * larger(2 * real(p.nr), 5);
+    const double singly = w.tiles * real(p.mr) * larger(2 * target_.overhead_cost * real(p.nr), 5);
     return pixels * (larger(live - inside, 0) * singly - (1 - inside) * w.cost) +
-           pixels / real(p.blocks.block.x[2]) * w.tiles * real(6 * p.mr + 10);
+           pixels / real(p.blocks.block.x[2]) * w.tiles * real((4 + p.nr) * p.mr + 10);
   }
 
   /// Every register of columns must be whole, and one that holds several taps cannot be clipped.

@@ -4,6 +4,7 @@
 
 #include <kiln/convolution/common/gemm.hpp>
 #include <kiln/convolution/common/stage_copy.hpp>
+#include <kiln/convolution/direct_weights/depthwise_kernel.hpp>
 #include <kiln/convolution/direct_weights/kernel.hpp>
 #include <kiln/convolution/problem/algorithm.hpp>
 #include <kiln/exec/executor.hpp>
@@ -131,12 +132,17 @@ class weight_gradient {
         const pixel_blocks::box box = plan.blocks.at(b, a.batch, channels);
         const T* const src = read_src(a, box, scratch + src_at);
         const T* const diff = read_diff(a, box, outputs, scratch + diff_at, held);
-        const bool last = slices > 1 && b + 1 == blocks.end;
-        auto prefetcher = look_ahead(a, last ? slice_of((task + 1) % slices) : s,
-                                     last ? partition_of(all_blocks, partitions, (task + 1) / slices).begin : b + 1);
-        for (index_t g = 0; g < s.groups.size(); ++g) {
-          gradient_kernel<Layer>::run(src + g * plan.channels, displaced(diff, g * plan.outputs), s.channels.size(),
-                                      box, sums + g * group_sums, b == first, prefetcher);
+        if constexpr (plan.depthwise()) {
+          depthwise_gradient_kernel<Layer>::run(src, diff, s.channels.size(), box, sums, b == first,
+                                                scratch + spare_at);
+        } else {
+          const bool last = slices > 1 && b + 1 == blocks.end;
+          auto prefetcher = look_ahead(a, last ? slice_of((task + 1) % slices) : s,
+                                       last ? partition_of(all_blocks, partitions, (task + 1) / slices).begin : b + 1);
+          for (index_t g = 0; g < s.groups.size(); ++g) {
+            gradient_kernel<Layer>::run(src + g * plan.channels, displaced(diff, g * plan.outputs), s.channels.size(),
+                                        box, sums + g * group_sums, b == first, prefetcher);
+          }
         }
       }
       if (part == nullptr) {
