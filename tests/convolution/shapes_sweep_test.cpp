@@ -50,7 +50,12 @@ using layers = std::tuple<
     deconv<spec<kiln::float16, last, 1, 64, 40>, deconv_config{.out_channels = 4, .kernel = 5}>,
     // Folded phases whose weights exceed the cache: panels are tasks, and the last is not full.
     deconv<spec<float, last, 1, 290, 90>,
-           deconv_config{.out_channels = 3, .kernel = 404, .stride = 101, .padding = 7, .accumulate = true}>>;
+           deconv_config{.out_channels = 3, .kernel = 404, .stride = 101, .padding = 7, .accumulate = true}>,
+    // Axes that the kernel does not reach along: all are joined, the outer two, and none, as a halo lies between rows.
+    deconv<spec<float, first, 2, 5, 3, 7, 6>, deconv_config{.out_channels = 7, .kernel = 1}, float, last>,
+    deconv<spec<float, last, 1, 5, 3, 7, 6>,
+           deconv_config{.out_channels = 7, .kernel = {1, 1, 3}, .stride = {1, 1, 2}}>,
+    deconv<spec<float, first, 1, 5, 7, 6>, deconv_config{.out_channels = 7, .kernel = 1}, float, test::halo>>;
 
 }  // namespace
 
@@ -62,7 +67,7 @@ TEST_CASE("chosen layers match the reference") {
 }
 
 TEST_CASE("the gradients of chosen layers match the reference") {
-  static constexpr std::array chosen{0, 1, 3, 4, 7, 8, 11, 13};
+  static constexpr std::array chosen{0, 1, 3, 4, 7, 8, 11, 13, 15, 16};
   test::for_share_of<chosen.size()>([]<int I>() {
     INFO("layer " << chosen[I]);
     test::check_gradients<std::tuple_element_t<chosen[I], layers>>(I, 5);

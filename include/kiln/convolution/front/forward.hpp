@@ -59,7 +59,7 @@ class forward_front {
  protected:
   /// Forward, between tensors of these specs. After a fault it is one that any build can plan.
   template <class From, class To>
-  static constexpr conv_problem problem_between = with_unit_axes_first({
+  static constexpr conv_problem problem_between = with_unit_axes_first(with_pointwise_axes_joined({
       .shape = geometry,
       .src = placement_of<From>.strides,
       .dst = placement_of<To>.strides,
@@ -73,7 +73,7 @@ class forward_front {
       .stream = Stream,
       .allowed = quantized || Geometry.fault != conv_fault::none ? kiln::algorithm::direct : Config.algorithm,
       .scratch_budget = Config.scratch_budget > 0 ? max(Config.scratch_budget - Stream.scratch, 1) : 0,
-  });
+  }));
   static constexpr conv_problem problem = problem_between<Src, dst>;
   using choice = forward_choice<problem, max(Config.variant, 0)>;
 

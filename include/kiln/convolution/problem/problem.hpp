@@ -93,6 +93,22 @@ struct conv_problem {
   }
 };
 
+/// Makes one long axis of neighbours that the kernel does not reach along, where both tensors have them so.
+constexpr conv_problem with_pointwise_axes_joined(conv_problem p) {
+  const auto pointwise = [](const conv_axis& a) {
+    return a.kernel == 1 && a.input_stride == 1 && a.output_stride == 1 && a.before == 0 && a.in == a.out;
+  };
+  for (int i = 0; i < 2 && p.stream.axis < 0; ++i) {
+    conv_axis& outer = p.shape.axes[i];
+    conv_axis& inner = p.shape.axes[i + 1];
+    const auto follows = [&](const strides& s) { return s.spatial[i] == inner.in * s.spatial[i + 1]; };
+    if (!pointwise(outer) || !pointwise(inner) || !follows(p.src) || !follows(p.dst)) continue;
+    inner.in = inner.out = inner.in * outer.in;
+    outer = {};
+  }
+  return p;
+}
+
 /// Moves axes of a single cell to the front, since vectors of pixels run along the last axis.
 constexpr conv_problem with_unit_axes_first(const conv_problem& given) {
   conv_problem result = given;
