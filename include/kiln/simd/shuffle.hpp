@@ -123,6 +123,19 @@ KILN_DETAIL_INLINE void deinterleave(const V* in, V* out) {
   }
 }
 
+/// Adds up each `Count` neighbouring lanes of `Count` vectors.
+template <int Count, class V>
+KILN_DETAIL_INLINE V totals(const V* sums) {
+  if constexpr (Count == 1) {
+    return *sums;
+  } else {
+    const V halves[2] = {totals<Count / 2>(sums), totals<Count / 2>(sums + Count / 2)};
+    V alternate[2];
+    deinterleave<2>(halves, alternate);
+    return alternate[0] + alternate[1];
+  }
+}
+
 /// Exchanges the off-diagonal squares of `Run` lanes, then those of twice the size, and so on.
 template <int Run, class V>
 KILN_DETAIL_INLINE void swap_squares(V* rows) {

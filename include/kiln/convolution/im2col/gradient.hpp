@@ -26,8 +26,7 @@ class gradient : layer<Layer> {
     T* const map = scratch.shared<T>();
     T* const windows = map + m.map_size();
     base::load_map(a.src, map);
-    run_tasks(executor, base::channel_blocks, static_cast<double>(m.pixels * m.columns),
-              [&](index_t task, int /*thread*/) { im2col(a.diff_dst, base::outputs_of(task), windows); });
+    base::load_windows(a.diff_dst, windows, executor);
     run_tasks(executor, p.partitions * p.ranges, p.cost, [&](index_t task, int /*thread*/) {
       multiply(a, map, windows, partition_of(m.channels, p.partitions, task / p.ranges),
                partition_of(m.columns / width, p.ranges, task % p.ranges));
@@ -37,11 +36,6 @@ class gradient : layer<Layer> {
  private:
   static constexpr index_t width = p.width();
   static constexpr gemm_shape shape{p.mr, p.nr, m.pixels, 1, pitch, m.columns, 0};
-
-  KILN_DETAIL_NOINLINE static void im2col(const auto* tensor, interval outputs, T* windows) {
-    base::template load_windows<1>(tensor, outputs,
-                                   [&](index_t pixel) KILN_DETAIL_LAMBDA_INLINE { return windows + pixel * pitch; });
-  }
 
   KILN_DETAIL_NOINLINE static void multiply(const arguments& a, const T* map, const T* windows, interval channels,
                                             interval panels) {
@@ -59,4 +53,4 @@ class gradient : layer<Layer> {
   }
 };
 
-}  // namespace kiln::detail::inline KILN_DETAIL_TARGET::unfolded
+}  // namespace kiln::detail::inline KILN_DETAIL_TARGET::im2col

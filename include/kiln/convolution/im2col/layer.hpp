@@ -3,6 +3,7 @@
 
 #include <kiln/convolution/im2col/plan.hpp>
 #include <kiln/convolution/problem/layer.hpp>
+#include <kiln/exec/executor.hpp>
 #include <kiln/tensor/copy_box.hpp>
 
 namespace kiln::detail::inline KILN_DETAIL_TARGET::im2col {
@@ -19,20 +20,14 @@ struct layer {
   static constexpr point map_extent = g.src_extent();
   static constexpr index_t taps = m.columns / g.out_channels;
 
-  static constexpr index_t channel_blocks = ceil_div(g.out_channels, channel_block);
-
-  KILN_DETAIL_INLINE static interval outputs_of(index_t index) {
-    return {index * channel_block, min((index + 1) * channel_block, g.out_channels)};
-  }
-
-  /// The layout of a map whose channels lie `pitch` apart.
-  static constexpr strides map_layout(index_t pitch) {
-    const index_t row = g.axes[2].in;
-    return {.sample = m.pixels / g.batch, .channel = pitch, .spatial = {g.axes[1].in * row, row, 1}};
+  /// The layout of a map whose channels, and whose pixels, lie so far apart.
+  static constexpr strides map_layout(index_t channel, index_t pixel) {
+    const index_t row = g.axes[2].in * pixel;
+    return {.sample = m.pixels / g.batch * pixel, .channel = channel, .spatial = {g.axes[1].in * row, row, pixel}};
   }
 
   static void load_map(const typename Layer::src_element* from, T* map) {
-    constexpr strides layout = map_layout(m.pixels);
+    constexpr strides layout = map_layout(m.pixels, 1);
     load_box<map_tensor, layout, m.channels>(from, {}, map, {}, map_extent);
   }
 
@@ -63,19 +58,32 @@ struct layer {
     }
   }
 
-  /// Copies the windows of some output channels. That of a pixel starts at `window(pixel)`, with columns `Step` apart.
-  template <index_t Step, class D, class F>
-  KILN_DETAIL_INLINE static void load_windows(const D* from, interval outputs, F window) {
+  /// Fills the windows, each of which is a row.
+  template <class D, class Executor>
+  KILN_DETAIL_INLINE static void load_windows(const D* from, T* windows, Executor& executor) {
+    run_tasks(executor, ceil_div(g.out_channels, channel_block), static_cast<double>(m.pixels * m.columns),
+              [&](index_t task, int /*thread*/) {
+                load_channels(from, {task * channel_block, min((task + 1) * channel_block, g.out_channels)}, windows);
+              });
+  }
+
+ private:
+  template <class D>
+  KILN_DETAIL_NOINLINE static void load_channels(const D* from, interval outputs, T* windows) {
     for_each_cell([&](index_t pixel, index_t tap, point cell, bool exists) KILN_DETAIL_LAMBDA_INLINE {
-      T* const to = window(pixel) + (outputs.begin * taps + tap) * Step;
+      constexpr index_t pitch = m.column_pitch();
+      T* const to = windows + pixel * pitch + outputs.begin * taps + tap;
+      cell.c = outputs.begin;
+      if constexpr (taps == 1 && window_tensor.block == 1 && window_tensor.channel == 1 && std::is_same_v<D, T>) {
+        if (exists) return copy_run<vec<T>>(from + offset_of(window_tensor, cell), to, outputs.size());
+      }
       KILN_DETAIL_UNROLL
-      for (index_t o = 0; o < channel_block; ++o) {
+      for (index_t o = 0; o < channel_block; ++o, ++cell.c) {
         if (g.out_channels % channel_block != 0 && o == outputs.size()) break;
-        cell.c = outputs.begin + o;
-        to[o * taps * Step] = exists ? static_cast<T>(from[offset_of(window_tensor, cell)]) : T{};
+        to[o * taps] = exists ? static_cast<T>(from[offset_of(window_tensor, cell)]) : T{};
       }
     });
   }
 };
 
-}  // namespace kiln::detail::inline KILN_DETAIL_TARGET::unfolded
+}  // namespace kiln::detail::inline KILN_DETAIL_TARGET::im2col

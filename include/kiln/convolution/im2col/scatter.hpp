@@ -19,7 +19,8 @@ class scatter : layer<Layer> {
   using base::p;
   static constexpr index_t pitch = m.column_pitch();
   static constexpr index_t partition_size = m.pixels * pitch;
-  static constexpr point block_extent{g.batch, channel_block, g.dst_extent().x};
+  static constexpr index_t block = p.task_outputs();
+  static constexpr point block_extent{g.batch, block, g.dst_extent().x};
   static constexpr stage outputs_stage = p.outputs_stage();
 
  public:
@@ -34,16 +35,18 @@ class scatter : layer<Layer> {
       multiply(map, weights, windows + partition * partition_size, partition_of(m.channels, p.partitions, partition),
                partition_of(m.columns / width, p.ranges, task % p.ranges));
     });
-    run_tasks(executor, base::channel_blocks, static_cast<double>(2 * partition_size), [&](index_t task, int thread) {
-      col2im(a, windows, base::outputs_of(task), scratch.of_thread<T>(thread));
-    });
+    run_tasks(
+        executor, ceil_div(g.out_channels, block), static_cast<double>(2 * partition_size),
+        [&](index_t task, int thread) {
+          col2im(a, windows, {task * block, min((task + 1) * block, g.out_channels)}, scratch.of_thread<T>(thread));
+        });
   }
 
  private:
   static constexpr index_t width = p.width();
 
   /// The rows of weights that are read side by side. Meanwhile the next ones are fetched, each in one run.
-  static constexpr index_t depth = m.channels * m.columns * index_t{sizeof(T)} > 4 * this_machine.near_bytes() ? 8 : 32;
+  static constexpr index_t depth = m.are_far(sizeof(T), this_machine) ? 8 : 32;
   static constexpr index_t tiles = ceil_div(m.pixels, p.mr);
   static constexpr gemm_shape shape{p.mr, p.nr, 1, m.pixels, m.columns, pitch, ceil_div(width, tiles)};
 
@@ -78,28 +81,28 @@ class scatter : layer<Layer> {
     T* const addend = rest.add == residual::none ? sums : sums + outputs_stage.size;
     if constexpr (rest.add != residual::none) zero_run(addend, size);
     if constexpr (Layer::post.add != residual::none)
-      load_box<base::window_tensor, layout, channel_block>(displaced(a.dst, a.addend_offset()), first, addend, {},
-                                                           extent);
+      load_box<base::window_tensor, layout, block>(displaced(a.dst, a.addend_offset()), first, addend, {}, extent);
     base::for_each_cell([&](index_t pixel, index_t tap, const point& cell, bool exists) KILN_DETAIL_LAMBDA_INLINE {
       if (!exists) return;
       T* const to = sums + offset_of(layout, cell);
+      if constexpr (taps == 1) return add_run(windows + pixel * pitch, to, outputs.size());
       KILN_DETAIL_UNROLL
-      for (index_t o = 0; o < channel_block; ++o) {
-        if (g.out_channels % channel_block != 0 && o == outputs.size()) break;
+      for (index_t o = 0; o < block; ++o) {
+        if (g.out_channels % block != 0 && o == outputs.size()) break;
         to[o] += windows[pixel * pitch + o * taps + tap];
       }
     });
 
-    T bias[channel_block] = {};
-    T alpha[channel_block] = {};
+    T bias[block] = {};
+    T alpha[block] = {};
     if constexpr (Layer::has_alpha) copy_run<V>(a.alpha + outputs.begin, alpha, outputs.size());
     if (a.bias != nullptr) copy_run<V>(a.bias + outputs.begin, bias, outputs.size());
     for (index_t i = 0; i < size; i += V::lanes) {
-      const index_t c = i % channel_block;
+      const index_t c = i % block;
       store(sums + i, finish<rest>(load<V>(sums + i), load<V>(bias + c), load<V>(alpha + c), addend + i));
     }
-    store_box<layout, base::window_tensor, channel_block, g.out_channels>(sums, {}, a.dst, first, extent);
+    store_box<layout, base::window_tensor, block, g.out_channels>(sums, {}, a.dst, first, extent);
   }
 };
 
-}  // namespace kiln::detail::inline KILN_DETAIL_TARGET::unfolded
+}  // namespace kiln::detail::inline KILN_DETAIL_TARGET::im2col

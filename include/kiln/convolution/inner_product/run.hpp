@@ -191,19 +191,6 @@ class convolution {
     for (int i = 0; i < MR * nr; ++i) results[i % nr][place + i / nr] = sums[i / nr][i % nr];
   }
 
-  /// Adds up each `Count` neighbouring lanes of `Count` vectors.
-  template <int Count>
-  KILN_DETAIL_INLINE static V totals(const V* sums) {
-    if constexpr (Count == 1) {
-      return *sums;
-    } else {
-      const V halves[2] = {totals<Count / 2>(sums), totals<Count / 2>(sums + Count / 2)};
-      V alternate[2];
-      deinterleave<2>(halves, alternate);
-      return alternate[0] + alternate[1];
-    }
-  }
-
   /// Finishes and stores the lanes `kept` of one column. Lane 0 belongs `at` there.
   KILN_DETAIL_INLINE static void put(const arguments& a, V sums, const point& at, interval kept) {
     const V bias = Layer::post.bias && a.bias != nullptr ? broadcast<V>(a.bias[at.c]) : V{};
