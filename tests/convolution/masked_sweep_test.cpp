@@ -23,7 +23,9 @@ using layers = std::tuple<
     conv<spec<kiln::bfloat16, first, 2, 8, 6, 7>,
          conv_config{.out_channels = 8, .kernel = 3, .padding = 1, .groups = 8}>,
     deconv<spec<float, last, 1, 48, 3, 3>, deconv_config{.out_channels = 4, .kernel = 4, .stride = 2, .padding = 1}>,
-    conv<spec<float, last, 1, 32, 160>, conv_config{.out_channels = 32, .kernel = 11, .padding = 15, .dilation = 3}>>;
+    conv<spec<float, last, 1, 32, 160>, conv_config{.out_channels = 32, .kernel = 11, .padding = 15, .dilation = 3}>,
+    deconv<spec<float, last, 1, 6, 7, 9>,
+           deconv_config{.out_channels = 1, .kernel = 9, .stride = 3, .padding = 4, .algorithm = winograd}>>;
 
 /// 1 where a pattern marks a cell: a pixel inside, one channel of a corner, the last pixel, or all but an island.
 values marks(const test::coordinates& dims, int pattern) {

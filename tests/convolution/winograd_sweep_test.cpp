@@ -38,6 +38,9 @@ using layers = std::tuple<
     layer<spec<float, first, 2, 300, 5, 7>, deconv_config{.out_channels = 83, .kernel = 4, .stride = 2, .padding = 1}>,
     // Folded phases that overhang their vectors.
     layer<spec<float, first, 1, 19, 21, 70>, deconv_config{.out_channels = 3, .kernel = 5, .stride = 2, .padding = 2}>,
+    // Nine phases of one channel, which share the vectors of a product.
+    layer<spec<float, last, 2, 23, 14, 31>,
+          deconv_config{.out_channels = 1, .kernel = {8, 9}, .stride = 3, .padding = 4, .output_padding = 2}>,
     // Three axes, in groups, with unused lanes to zero.
     layer<spec<kiln::bfloat16, kiln::blocked<8>, 1, 18, 6, 7, 9>,
           deconv_config{.out_channels = 10, .kernel = {4, 3, 4}, .stride = {2, 1, 2}, .groups = 2}>,

@@ -62,9 +62,10 @@ class guard {
     constexpr T most_ratio = 64;
     for (index_t run = 0; run < p.out.runs; ++run) {
       V energy[positions] = {};
-      for (index_t v = 0; v < p.out.run_vectors; ++v, row += V::lanes) {
+      for (index_t v = 0; v < p.out.run_vectors; ++v, row += kept) {
         tile_transform<flow::to_outputs, shape, false>::template apply<V>(
-            [&](int d, int h, int w) KILN_DETAIL_LAMBDA_INLINE { return load<V>(row + point_at(d, h, w) * out_plane); },
+            [&](int d, int h, int w)
+                KILN_DETAIL_LAMBDA_INLINE { return load_first<V>(row + point_at(d, h, w) * out_plane, kept); },
             [&](int d, int h, int w, V y) KILN_DETAIL_LAMBDA_INLINE {
               V& e = energy[(d * shape.tile[1] + h) * shape.tile[2] + w];
               e = fma(y, y, e);
@@ -104,13 +105,13 @@ class guard {
         V taps[window];
         tile_transform<flow::to_taps, shape, false>::template apply<V>(
             [&](int d, int h, int w)
-                KILN_DETAIL_LAMBDA_INLINE { return load<V>(from + point_at(d, h, w) * weight_plane); },
+                KILN_DETAIL_LAMBDA_INLINE { return load_first<V>(from + point_at(d, h, w) * weight_plane, kept); },
             [&](int d, int h, int w, V v)
                 KILN_DETAIL_LAMBDA_INLINE { taps[(d * shape.taps[1] + h) * shape.taps[2] + w] = v; });
         for (index_t t = 0; t < tiles.size(); ++t) {
           if (spoiled[t])
             add_products(inputs + t * in_pitch + component * p.in.channel_block + c, taps, exists,
-                         outputs + t * out_pitch + vector * V::lanes);
+                         outputs + t * out_pitch + vector * kept);
         }
       }
     });
@@ -120,6 +121,7 @@ class guard {
   static constexpr int positions = shape.tile[0] * shape.tile[1] * shape.tile[2];
   static constexpr int window = shape.taps[0] * shape.taps[1] * shape.taps[2];
   static constexpr index_t depth = p.depth();
+  static constexpr index_t kept = p.vector_columns();
   static constexpr index_t sample_tiles = p.sample_tiles();
   static constexpr index_t in_pitch = p.in_pitch();
   static constexpr index_t in_plane = p.in_plane();

@@ -24,7 +24,10 @@ struct plan {
   side out;
   index_t line = 16;  ///< The elements of a cache line.
 
-  int mr = 1;  ///< The register tile.
+  /// Whether output runs that are shorter than a vector lie side by side, so that they share the vectors of one panel.
+  bool abutting = false;
+  int lanes = 1;  ///< Of the products.
+  int mr = 1;     ///< The register tile.
   int nr = 1;
   index_t block = 1;
   index_t partitions = 1;  ///< Of the tiles, in backward_weights.
@@ -72,16 +75,18 @@ struct plan {
   }
   [[nodiscard]] constexpr index_t in_plane() const { return odd_lines(round_up(block, mr) * in_pitch() + mr); }
 
-  /// Transformed outputs lie by point, tile and column. Their runs are whole vectors, and make whole panels.
-  [[nodiscard]] constexpr index_t panel_width() const { return nr * out.lanes; }
-  [[nodiscard]] constexpr index_t panels() const { return ceil_div(out.runs * out.run_vectors, nr); }
+  /// Transformed outputs lie by point, tile and column. Their runs make whole panels.
+  [[nodiscard]] constexpr index_t vector_columns() const { return abutting ? out.run : out.lanes; }
+  [[nodiscard]] constexpr index_t columns() const { return out.runs * out.run_vectors * vector_columns(); }
+  [[nodiscard]] constexpr index_t panel_width() const { return index_t{nr} * lanes; }
+  [[nodiscard]] constexpr index_t panels() const { return ceil_div(columns(), panel_width()); }
   [[nodiscard]] constexpr index_t out_pitch() const { return row_pitch(panels() * panel_width()); }
   [[nodiscard]] constexpr index_t out_plane() const { return odd_lines(round_up(block, mr) * out_pitch()); }
 
   /// Whether any run in a panel of a part has weights at point `u`.
   [[nodiscard]] KILN_DETAIL_INLINE constexpr bool is_live(const part& of, index_t panel, int u) const {
     if (!out.has_idle_runs()) return true;
-    const index_t last = min((panel * nr + nr - 1) / out.run_vectors, out.runs - 1);
+    const index_t last = abutting ? out.runs - 1 : min((panel * nr + nr - 1) / out.run_vectors, out.runs - 1);
     for (index_t run = panel * nr / out.run_vectors; run <= last; ++run) {
       if (out.is_live(of, run, shape.point_at(u))) return true;
     }
@@ -98,7 +103,11 @@ struct plan {
   }
 
   /// The transformed weights that join two parts are a *weight block*. It lies by point, panel, depth and column.
-  [[nodiscard]] constexpr index_t weight_plane() const { return odd_lines(panels() * depth() * panel_width()); }
+  /// Abutting runs are not padded, so the last vector of a row reaches into the next.
+  [[nodiscard]] constexpr index_t weight_pitch() const { return abutting ? columns() : panel_width(); }
+  [[nodiscard]] constexpr index_t weight_plane() const {
+    return odd_lines((panels() * depth() - 1) * weight_pitch() + panel_width());
+  }
   [[nodiscard]] constexpr index_t weight_block_size() const { return shape.points() * weight_plane(); }
   [[nodiscard]] constexpr index_t weight_blocks() const { return groups * out.parts * in.parts; }
 

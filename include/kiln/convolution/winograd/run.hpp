@@ -81,6 +81,7 @@ class convolution {
  private:
   static constexpr index_t slices = p.groups * p.out.parts;
   static constexpr index_t width = p.panel_width();
+  static constexpr index_t weight_pitch = p.weight_pitch();
   static constexpr index_t depth = p.depth();
 
   /// One sample's last tiles are those that a stream may not want.
@@ -203,10 +204,10 @@ class convolution {
                                            p.nr,
                                            p.in_pitch(),
                                            1,
-                                           width,
+                                           weight_pitch,
                                            p.out_pitch(),
-                                           p.prefetches_weights ? ceil_div(width, ceil_div(p.block, p.mr)) : 0};
-  using kernel = gemm_panel<vec<T, p.out.lanes>, kernel_shape>;
+                                           p.prefetches_weights ? ceil_div(weight_pitch, ceil_div(p.block, p.mr)) : 0};
+  using kernel = gemm_panel<vec<T, p.lanes>, kernel_shape>;
 
   KILN_DETAIL_NOINLINE static void multiply(const part& in, const part& out, index_t tiles, const T* weight_block,
                                             T* scratch, bool adds, fetcher& prefetcher) {
@@ -236,8 +237,8 @@ class convolution {
           const interval live = has_gaps ? next_live(in, run, u) : interval{0, depth};
           if (!has_gaps) run = p.in.runs;
           for (index_t k = live.begin; k < live.end; k += longest) {
-            run_waiting(weights + k * width);
-            waiting = {scratch + inputs_at + u * p.in_plane() + k, weights + k * width,
+            run_waiting(weights + k * weight_pitch);
+            waiting = {scratch + inputs_at + u * p.in_plane() + k, weights + k * weight_pitch,
                        scratch + outputs_at + u * p.out_plane() + panel * width, min(longest, live.end - k), started};
             started = true;
           }

@@ -17,7 +17,7 @@ class planner {
         bytes_(r.problem.element_bytes()),
         cache_(real(target.near_bytes() / bytes_)),
         points_(shape.points()),
-        transform_(transform_cost(shape)) {
+        transform_(transform_cost(shape) * target.overhead_cost) {
     const conv_geometry& g = r.problem.shape;
     trial_.shape = shape;
     trial_.groups = g.groups;
@@ -71,8 +71,7 @@ class planner {
     }
     if (best_.score < over_budget) return;
     // The smallest plan of all says what the least is. It is too slow to win, but may be the only one allowed.
-    trial_.in = ins.entries[ins.count - 1].cut;
-    trial_.out = outs.entries[outs.count - 1].cut;
+    take_cuts(ins.entries[ins.count - 1].cut, outs.entries[outs.count - 1].cut);
     trial_.block = trial_.partitions = 1;
     trial_.weight_stationary = trial_.packs_in_task = true;
     choose_registers(1);
@@ -94,7 +93,8 @@ class planner {
       const index_t run = s.axes[2].held * s.channels;
       if (s.axes[2].held > 1 && s.channels % lanes != 0 && s.channels < 8 * lanes &&
           components * s.channels <= longest_row &&
-          !(output && request_.problem.post.add != residual::none && run % target_.lanes_for(run, bytes_) != 0)) {
+          !(output && request_.problem.post.add != residual::none &&
+            run % target_.lanes_to_multiply(run, bytes_) != 0)) {
         result.entries[result.count++] = make_side(s, s.channels, true, output);
       }
       const index_t widest = min(s.channels, max((output ? 64 * lanes : longest_row) / components / lanes, 1) * lanes);
@@ -119,7 +119,7 @@ class planner {
     s.folded = folded;
     s.run = folded ? last.held * channel_block : channel_block;
     s.runs = s.held_components() / (folded ? last.held : 1);
-    s.lanes = target_.lanes_for(s.run, bytes_);
+    s.lanes = target_.lanes_to_multiply(s.run, bytes_);
     s.run_vectors = ceil_div(s.run, s.lanes);
     s.parts = ceil_div(s.channels, channel_block);
     double live = 1;
@@ -160,8 +160,10 @@ class planner {
     point whole_tensor = output ? request_.problem.shape.dst_extent() : request_.problem.shape.src_extent();
     whole_tensor.n = tiles_ / trial_.sample_tiles();
     const double size = real(saturating_volume(whole_tensor));
-    return {s, vectors * transform_ + staging * (s.in_place ? border_share(s) : 1), live,
-            real(rows * step * channel_block), size > cache_ ? 2 * streamed_byte_cost(size) * bytes_ : 0};
+    return {s,
+            vectors * transform_ * (1 + target_.width_cost(s.lanes, bytes_)) / 2 +
+                staging * (s.in_place ? border_share(s) : 1),
+            live, real(rows * step * channel_block), size > cache_ ? 2 * streamed_byte_cost(size) * bytes_ : 0};
   }
 
   /// Roughly the share of the tiles that overhang the tensor.
@@ -173,41 +175,52 @@ class planner {
     return 1 - inside;
   }
 
+  /// Runs abut only if the vector that transforms the last stays within those of the products.
+  constexpr void take_cuts(const side& in, const side& out) {
+    const index_t columns = out.runs * out.run;
+    const int lanes = target_.lanes_for(columns, bytes_);
+    trial_.in = in;
+    trial_.out = out;
+    trial_.abutting =
+        can_abut(request_, target_, out.run, columns) && columns - out.run + out.lanes <= round_up(columns, lanes);
+    trial_.lanes = trial_.abutting ? lanes : out.lanes;
+  }
+
   /// Chooses the register tile for `count` rows, and gives the cost of one row of all panels for one step of the sum.
   constexpr double choose_registers(index_t count) {
-    const index_t vectors = trial_.out.runs * trial_.out.run_vectors;
+    const index_t vectors = ceil_div(trial_.columns(), trial_.lanes);
     const int registers = target_.tile_registers();
     double least = 1e300;
-    for (int columns = 1; columns <= min(vectors, 4); ++columns) {
+    for (int columns = trial_.abutting ? static_cast<int>(vectors) : 1; columns <= min(vectors, 4); ++columns) {
       const index_t most = min(registers / columns - 1, 12);
       if (most < columns) break;
       const index_t rows = max(ceil_div(count, ceil_div(count, most)), 2);
       const double height = real(min(rows, count));
       const double loads = height + columns;
-      const double step = larger(larger(height * columns, 1.1 * loads), 8) + 0.1 * loads + 0.3;
-      const bool straddles = trial_.out.has_idle_runs() && trial_.out.run_vectors % columns != 0;
+      const double loading = columns == 1 && target_.fuses_broadcasts ? loads : 1.1 * loads;
+      const double step = larger(larger(height * columns, loading), 8) + 0.1 * loads + 0.3;
+      const bool straddles = trial_.out.has_idle_runs() && !trial_.abutting && trial_.out.run_vectors % columns != 0;
       const double cost = real(ceil_div(vectors, columns)) * step / height * (straddles ? 1.1 : 1);
       if (cost >= least) continue;
       least = cost;
       trial_.mr = static_cast<int>(rows);
       trial_.nr = columns;
     }
-    return least;
+    return least * target_.width_cost(trial_.lanes, bytes_);
   }
 
   /// Tries blocks for a cut of each side, and says whether any fits.
   constexpr bool try_pair(const costed_side& in, const costed_side& out) {
-    trial_.in = in.cut;
-    trial_.out = out.cut;
-    const index_t tile_size = points_ * (trial_.depth() + out.cut.runs * out.cut.run_vectors * out.cut.lanes);
+    take_cuts(in.cut, out.cut);
+    const index_t tile_size = points_ * (trial_.depth() + round_up(trial_.columns(), trial_.lanes));
     const index_t most = min(limits_.thread / bytes_ * 7 / 8 / tile_size, tiles_);
     if (most < 1) return false;
     if (request_.purpose == conv_job::gradient) return try_gradient(in, out, most);
 
     bool fits = false;
     const index_t slices = trial_.groups * out.cut.parts;
-    const double products =
-        real(tiles_ * points_ * slices * in.cut.parts) * real(trial_.depth() * out.cut.runs * out.cut.run_vectors);
+    const double products = real(tiles_ * points_ * slices * in.cut.parts) *
+                            real(trial_.depth() * ceil_div(trial_.columns(), trial_.lanes));
     const double estimate = products * in.live * out.live * 1.3 + real(tiles_ * slices) * (in.cost + out.cost);
     const index_t enough = max(tiles_ / ceil_div(tasks_for(estimate), slices), 1);
     index_t previous = 0;
@@ -262,7 +275,7 @@ class planner {
     const double parts = real(in.cut.parts);
     const double weight_blocks = slices * parts;
     const double tiles = real(tiles_);
-    const double live = in.live * out.live;
+    const double live = in.live * (trial_.abutting ? 1 : out.live);
     const double packed = weight_blocks * real(weight_block);
     const double sweeps = real(ceil_div(trial_.depth(), longest_sum)) * (in.live < 1 ? 1.3 : 1);
     const double products =

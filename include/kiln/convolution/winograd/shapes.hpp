@@ -18,6 +18,13 @@ constexpr double transform_cost(const tile_shape& shape) {
   return steps * shape.points() + 10;
 }
 
+/// Whether runs of outputs are so short, and so few, that the products can take them as one. See plan::abutting.
+constexpr bool can_abut(const request& r, const machine& target, index_t run, index_t columns) {
+  const int bytes = r.problem.element_bytes();
+  return r.purpose != conv_job::gradient && run < target.lanes_for(run, bytes) &&
+         columns <= 2 * index_t{target.lanes(bytes)};
+}
+
 using ranked_shapes = ranking<tile_shape, 3>;
 
 /// One size of tile along one axis, or the product of several axes.
@@ -91,8 +98,10 @@ constexpr ranked_shapes rank_shapes(const request& r, const machine& target) {
   const double pairs = real(g.groups * g.in_channels * g.out_channels) / lanes;
   const double weight_cost = r.purpose == conv_job::packed ? 3 : 8;
   // The planner weighs memory exactly. Here the lanes that few outputs leave empty are enough to know.
+  const index_t columns = g.out_channels * g.axes[0].output_stride * g.axes[1].output_stride * g.axes[2].output_stride;
   const auto padding = [&](index_t run) {
-    return real(round_up(run, target.lanes_for(run, problem.element_bytes()))) / real(run);
+    if (can_abut(r, target, run, columns)) return 1.0;
+    return real(round_up(run, target.lanes_to_multiply(run, problem.element_bytes()))) / real(run);
   };
   const double folded = padding(g.out_channels * g.axes[2].output_stride);
   const double pair_bytes =
@@ -111,7 +120,8 @@ constexpr ranked_shapes rank_shapes(const request& r, const machine& target) {
                                {d > 1 ? taps[0] : 1, h > 1 ? taps[1] : 1, w > 1 ? taps[2] : 1},
                                {d > 1 ? ways[0] : 1, h > 1 ? ways[1] : 1, w > 1 ? ways[2] : 1}};
         const double values = all.in_components * real(g.in_channels) + all.out_components * real(g.out_channels);
-        const double tile = pairs * all.products + real(g.groups) * values / lanes * transform_cost(shape);
+        const double tile =
+            pairs * all.products + real(g.groups) * values / lanes * transform_cost(shape) * target.overhead_cost;
         const double cost = real(g.planned_batch()) * all.tiles * tile + pairs * all.products * weight_cost;
         result.offer({shape, cost, cost});  // No plan takes much less.
         if (all.stored * pair_bytes <= real(limits.total - limits.thread / 2)) shareable.offer({shape, cost, cost});

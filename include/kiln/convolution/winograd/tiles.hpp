@@ -22,7 +22,7 @@ class tile_walk {
   static constexpr tile_shape shape = p.shape;
   static constexpr index_t plane = Output ? p.out_plane() : p.in_plane();
   static constexpr index_t pitch = Output ? p.out_pitch() : p.in_pitch();
-  static constexpr index_t run_pitch = Output ? s.run_vectors * s.lanes : s.run;
+  static constexpr index_t run_pitch = Output ? s.run_vectors * p.vector_columns() : s.run;
 
  public:
   /// Transforms `tiles` of a part to the rows at `to`.

@@ -78,7 +78,8 @@ class weight_transform {
   static constexpr index_t components = p.in.held_components();
   static constexpr index_t vectors = p.out.runs * p.out.run_vectors;
   static constexpr index_t depth = p.depth();
-  static constexpr index_t width = p.panel_width();
+  static constexpr index_t width = p.weight_pitch();
+  static constexpr index_t kept = p.vector_columns();  ///< The lanes of a vector that a weight block has room for.
   static constexpr index_t plane = p.weight_plane();
   static constexpr index_t sum_plane = p.gradient_plane();
   static constexpr index_t sum_pitch = p.out_pitch();
@@ -102,7 +103,9 @@ class weight_transform {
     return (d * shape.points(1) + h) * shape.points(2) + w;
   }
   KILN_DETAIL_INLINE static constexpr index_t packed_place(index_t component, index_t channel, index_t vector) {
-    return (vector / p.nr * depth + component * p.in.channel_block + channel) * width + vector % p.nr * lanes;
+    constexpr index_t row_vectors = width / kept;
+    return (vector / row_vectors * depth + component * p.in.channel_block + channel) * width +
+           vector % row_vectors * kept;
   }
   KILN_DETAIL_INLINE static constexpr index_t sum_place(index_t component, index_t channel, index_t vector) {
     return (component * p.in.channel_block + channel) * sum_pitch + vector * lanes;
@@ -125,7 +128,7 @@ class weight_transform {
   }
 
   static constexpr void zero_gaps(T* weight_block) {
-    constexpr index_t spare = (p.panels() * p.nr - vectors) * lanes;
+    constexpr index_t spare = p.panels() * width - p.columns();
     constexpr index_t used = p.panels() * depth * width;
     for (T* at = weight_block; at != weight_block + points * plane; at += plane) {
       for (index_t i = used; i < plane; ++i) at[i] = 0;
@@ -149,7 +152,7 @@ class weight_transform {
     tile_transform<flow::from_weights, shape>::template apply<V>(
         [&](int d, int h, int w) KILN_DETAIL_LAMBDA_INLINE { return load<V>(taps + places[tap_at(d, h, w)] * lanes); },
         [&](int d, int h, int w, V v) KILN_DETAIL_LAMBDA_INLINE {
-          store(to + point_at(d, h, w) * plane, v * broadcast<V>(scales[point_at(d, h, w)]));
+          store_first(to + point_at(d, h, w) * plane, v * broadcast<V>(scales[point_at(d, h, w)]), kept);
         });
   }
 
@@ -177,7 +180,7 @@ class weight_transform {
     for (int u = 0; u < points; ++u) {
       const T factors[] = {whole.at[u][Tap]...};
       T* const plane_start = to + u * plane;
-      for (int lane = 0; lane < lanes; ++lane) plane_start[lane] = ((factors[Tap] * taps[Tap * lanes + lane]) + ...);
+      for (int lane = 0; lane < kept; ++lane) plane_start[lane] = ((factors[Tap] * taps[Tap * lanes + lane]) + ...);
     }
   }
 
@@ -258,6 +261,17 @@ class weight_transform {
                : min(out.channels - v * lanes, lanes);
   }
 
+  /// Asks for a vector's worth of kernels. A part takes too little of each row for the processor to follow.
+  KILN_DETAIL_INLINE static void prefetch_kernels([[maybe_unused]] const W* first) {
+    if constexpr (this_machine.prefetches_to_level2 && Layer::problem.weight_bytes() > this_machine.near_bytes()) {
+      constexpr index_t run = map.within.channel == kernel_size ? lanes * kernel_size : kernel_size;
+      for (index_t lane = 0; lane < lanes; lane += run / kernel_size) {
+        for (index_t i = 0; i < run; i += 64 / sizeof(W))
+          __builtin_prefetch(displaced(first, lane * map.within.channel + i), 0, 2);
+      }
+    }
+  }
+
   static void pack_transposed(const W* weights, const part& in, const part& out, interval channels, T* weight_block) {
     constexpr index_t lane_stride = map.within.channel;
     alignas(V) T taps[(kernel_size + 1) * lanes] = {};
@@ -266,6 +280,7 @@ class weight_transform {
         const index_t count = c < in.channels ? real_lanes(out, v) : 0;
         if (count < lanes) zero_run(taps, kernel_size * lanes);
         if (count > 0) {
+          prefetch_kernels(displaced(weights, row_of(in, c + 4) + (out.channel + v * lanes) * lane_stride));
           transpose_plane<V, lane_stride, lanes>(weights + row_of(in, c) + (out.channel + v * lanes) * lane_stride,
                                                  taps, count, kernel_size);
         }
