@@ -20,7 +20,8 @@ class input_stager {
     point origin = first;
     bool same_inputs = held.first.n == first.n && held.first.c == first.c;
     bool same_zeros = held.first.n >= 0;
-    bool complete = samples == extent.n && channels == extent.c;
+    const bool whole_pixels = samples == extent.n && channels == extent.c;
+    bool complete = whole_pixels;
     KILN_DETAIL_UNROLL
     for (int i = 0; i < 3; ++i) {
       const phased_axis& a = shape.axes[i];
@@ -34,7 +35,8 @@ class input_stager {
       complete = complete && wanted.real[i].size() == reach + a.halo;
     }
     if (!same_inputs) {
-      if (!complete && !same_zeros) clear(src, memory);
+      if (!complete && !same_zeros)
+        clear(src, memory, whole_pixels && has_long_rows ? wanted.real : std::array<interval, 3>{});
       copy_real(src, wanted.first, samples, channels, memory);
       held = wanted;
     }
@@ -53,12 +55,30 @@ class input_stager {
     src.blank();
   };
 
+  /// Whether it is quicker to clear around the real part of each row than to clear all.
+  static constexpr bool has_long_rows = shape.format.row_lanes == 0 && pieces[0] * pieces[1] * pieces[2] == 1 &&
+                                        layout.spatial[1] >= 4 * shape.format.line;
+
+  /// Clears at least all that lies outside the box `real`, whole vectors at a time.
   template <class S, class T>
-  KILN_DETAIL_INLINE static void clear([[maybe_unused]] S src, T* memory) {
+  KILN_DETAIL_INLINE static void clear([[maybe_unused]] S src, T* memory, const std::array<interval, 3>& real) {
     vec<T> blank{};
     if constexpr (makes_words<S>) blank = broadcast<vec<T>>(static_cast<T>(src.blank()));
-    KILN_DETAIL_ROLLED
-    for (index_t i = 0; i < laid_out.size; i += vec<T>::lanes) store(memory + i, blank);
+    const auto clear_run = [&](index_t begin, index_t end) KILN_DETAIL_LAMBDA_INLINE {
+      KILN_DETAIL_ROLLED
+      for (index_t i = begin - begin % vec<T>::lanes; i < end; i += vec<T>::lanes) store(memory + i, blank);
+    };
+    index_t done = 0;
+    for (index_t n = 0; has_long_rows && !real[2].empty() && n < extent.n; ++n) {
+      for (index_t d = real[0].begin; d < real[0].end; ++d) {
+        for (index_t h = real[1].begin; h < real[1].end; ++h) {
+          const index_t row = offset_of(layout, {n, 0, {d, h, real[2].begin}});
+          clear_run(done, row);
+          done = row + real[2].size() * layout.spatial[2];
+        }
+      }
+    }
+    clear_run(done, laid_out.size);
   }
 
   template <class S, class T>
