@@ -27,6 +27,7 @@ void print(std::ostream& out, const direct_plan& p) {
   flag(out, p.stages_dst, "stage-out");
   flag(out, p.weight_stationary, "stationary");
   flag(out, p.block_tasks() > 1, "split");
+  flag(out, p.keeps_slice, "by-slice");
   flag(out, p.packs_in_task, "own-pack");
   const std::array fetches{p.prefetches_src, p.prefetches_dst, p.prefetches_planes, p.prefetches_tile,
                            p.prefetches_row};
@@ -51,6 +52,7 @@ void print(std::ostream& out, const winograd::plan& p) {
       << "x" << p.in.run << "*" << p.out.runs << "x" << p.out.run << " split " << p.partitions;
   if (const std::array residues{p.residues(0), p.residues(1), p.residues(2)}; box(residues) != "1x1x1")
     out << " residues " << box(residues);
+  flag(out, p.abutting, "abutting");
   flag(out, !p.in.in_place, "stage-in");
   flag(out, !p.out.in_place, "stage-out");
   flag(out, p.weight_stationary, "stationary");

@@ -27,14 +27,22 @@ using products = std::tuple<
            deconv_config{.out_channels = 16, .kernel = 1, .accumulate = true}>,
     deconv<spec<double, kiln::blocked<8>, 1, 35, 21>, deconv_config{.out_channels = 19, .kernel = 5, .stride = 5}>>;
 
-/// Windows that overhang a channels-last diff_dst: on all sides, by whole rows, and by more than a row is long.
+/// Windows that overhang a channels-last diff_dst: on all sides, by whole rows, by more than a row is long, and with
+/// more taps than a tile takes.
 using overhanging = std::tuple<
+    deconv<spec<float, last, 1, 4, 5, 19>, deconv_config{.out_channels = 32, .kernel = 3, .stride = 2, .padding = 1}>,
     deconv<spec<float, last, dynamic, 72, 9, 70>,
            deconv_config{.out_channels = 72, .kernel = 4, .stride = 2, .padding = 1, .groups = 72}>,
     deconv<spec<float, last, 2, 16, 11, 33>,
            deconv_config{.out_channels = 16, .kernel = 3, .padding = {10, 1}, .groups = 16, .dilation = {5, 1}}>,
     deconv<spec<double, last, 1, 16, 5, 40, 2>,
-           deconv_config{.out_channels = 16, .kernel = 3, .stride = {2, 1, 1}, .padding = 1, .groups = 16}>>;
+           deconv_config{.out_channels = 16, .kernel = 3, .stride = {2, 1, 1}, .padding = 1, .groups = 16}>,
+    deconv<spec<float, last, 1, 256, 3, 21>, deconv_config{.out_channels = 256,
+                                                           .kernel = {2, 11},
+                                                           .stride = {1, 3},
+                                                           .padding = {1, 9},
+                                                           .groups = 256,
+                                                           .dilation = {1, 2}}>>;
 
 /// Small maps, whose items fill whole vectors on every target.
 using small_maps = std::tuple<
@@ -48,16 +56,33 @@ using small_maps = std::tuple<
                                                                          .stride = {3, 1, 2},
                                                                          .padding = {0, 0, 2},
                                                                          .output_padding = {2, 0, 1},
-                                                                         .dilation = {1, 2, 2}}>>;
+                                                                         .dilation = {1, 2, 2}}>,
+    deconv<spec<float, last, 3, 45, 2>, deconv_config{.out_channels = 208, .kernel = 1}>>;
 
-/// Rows whose taps overlap: in groups, with channels that fill no vector, and without a stride.
+/// Rows whose taps overlap: in groups, with channels that fill no vector, without a stride, and with a partial last
+/// block.
 using long_taps = std::tuple<
     deconv<spec<float, last, 2, 32, 41>,
            deconv_config{.out_channels = 32, .kernel = 12, .stride = 2, .padding = 3, .groups = 32}>,
     deconv<spec<float, last, dynamic, 6, 3, 33>,
            deconv_config{.out_channels = 14, .kernel = {2, 5}, .stride = {1, 2}, .padding = {0, 2}, .groups = 2}>,
     deconv<spec<double, last, 1, 8, 9, 20>,
-           deconv_config{.out_channels = 8, .kernel = 3, .padding = 1, .groups = 8, .dilation = {3, 1}}>>;
+           deconv_config{.out_channels = 8, .kernel = 3, .padding = 1, .groups = 8, .dilation = {3, 1}}>,
+    conv<spec<float, last, 1, 216, 4, 19>, conv_config{.out_channels = 216,
+                                                       .kernel = 3,
+                                                       .padding = 1,
+                                                       .groups = 216,
+                                                       .activation = kiln::prelu,
+                                                       .residual = kiln::residual::after_activation}>>;
+
+/// Sizes that half vectors cover better than whole ones, in eights and in fours: of outputs, of pixels, and of phases.
+using half_vectors = std::tuple<
+    deconv<spec<kiln::bfloat16, kiln::blocked<8>, 1, 40, 37>,
+           deconv_config{.out_channels = 40, .kernel = 3, .groups = 2}>,
+    deconv<spec<float, last, 2, 21, 6, 13>, deconv_config{.out_channels = 23, .kernel = 3, .padding = 1}>,
+    deconv<spec<float, first, 1, 11, 5, 35>,
+           deconv_config{.out_channels = 12, .kernel = 3, .padding = 1, .accumulate = true}>,
+    deconv<spec<double, last, 1, 12, 4, 10>, deconv_config{.out_channels = 5, .kernel = 4, .stride = 2, .padding = 1}>>;
 
 /// Strided convolutions with a whole epilogue, for each forward algorithm. The map is small enough for im2col.
 template <kiln::residual Residual>
@@ -122,6 +147,16 @@ constexpr detail::conv_problem problem_of = detail::front_access::of<Op>::proble
 template <detail::conv_problem Problem, conv_job Job>
 constexpr detail::request asking{Problem, Job, 1 << 24};
 
+/// This machine, if it multiplied as Zen 4 does.
+constexpr detail::machine halving_machine = [] {
+  detail::machine m = detail::this_machine;
+  m.narrow_vector_cost = detail::zen4_machine.narrow_vector_cost;
+  return m;
+}();
+
+template <class A, detail::request R>
+constexpr auto halving_plan = A::plan(R, halving_machine, A::candidates(R, halving_machine).entries[0].choice);
+
 /// An algorithm's plan, whether or not it would offer to serve.
 template <class A, detail::request R>
 constexpr auto forced_plan = [] {
@@ -144,6 +179,9 @@ struct pass_of {
 
 template <class A, detail::conv_problem Problem, conv_job Job = conv_job::plain>
 struct forced : pass_of<A, forced_plan<A, asking<Problem, Job>>, Job> {};
+
+template <class A, detail::conv_problem Problem, conv_job Job = conv_job::plain>
+struct halved : pass_of<A, halving_plan<A, asking<Problem, Job>>, Job> {};
 
 /// The best tile of channels that works by rows, made to hold its taps.
 template <class Op>
@@ -290,6 +328,21 @@ TEST_CASE("inner products match the reference") {
     using Op = std::tuple_element_t<I, few_outputs>;
     static_assert(detail::inner_product::run_channels(problem_of<Op>) > 0);
     check_forward<Op, forced<detail::inner_product_algorithm, problem_of<Op>>>(I);
+  });
+}
+
+TEST_CASE("plans of half vectors match the reference") {
+  static_assert(detail::zen4_machine.lanes_to_multiply(23, 4) == 8 &&
+                detail::zen4_machine.lanes_to_multiply(25, 4) == 16);
+  test::for_share_of<2 * std::tuple_size_v<half_vectors>>([]<int I>() {
+    INFO("case " << I);
+    using Op = std::tuple_element_t<I / 2, half_vectors>;
+    constexpr bool transforms = I % 2 == 1 && detail::this_machine.has_vectors();
+    using Forward = std::conditional_t<transforms, detail::winograd_algorithm, detail::direct_algorithm>;
+    using Weights = std::conditional_t<transforms, Forward, detail::direct_weights_algorithm>;
+    check_forward<Op, halved<Forward, problem_of<Op>>>(I);
+    check_passes<Op, halved<Weights, problem_of<Op>, conv_job::gradient>, halved<Forward, adjoint_of(problem_of<Op>)>>(
+        I);
   });
 }
 

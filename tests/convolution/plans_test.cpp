@@ -61,7 +61,7 @@ TEST_CASE("backward_weights fits the registers, and splits large layers") {
         direct_weights_algorithm::candidates({forward.flipped ? adjoint_of(forward) : forward, conv_job::gradient}, m)
             .entries[0]
             .choice;
-    CHECK(p.mr * p.nr + 2 <= m.registers);
+    CHECK((p.depthwise() ? (p.mr + p.nr) * p.vectors + 1 : p.mr * p.nr + 2) <= m.registers);
     // Each partition takes a copy of the gradient, and the limit on scratch comes first.
     const bool room_for_more = p.scratch().shared < mebibyte;
     if (is_large(p.cost_per_sample, batch) && room_for_more)

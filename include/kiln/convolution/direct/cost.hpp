@@ -85,8 +85,4 @@ constexpr bool planes_thrash(const conv_problem& p, const register_tile& t) {
          (t.in_channels > 16 && t.channel_blocks() > 2 && pitch > 256);
 }
 
-constexpr double width_factor(const register_tile& t, int element_bytes, const machine& target) {
-  return t.lanes < target.lanes(element_bytes) ? target.narrow_vector_cost : 1;
-}
-
 }  // namespace kiln::detail

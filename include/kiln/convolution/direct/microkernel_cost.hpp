@@ -118,7 +118,7 @@ class microkernel_search {
     if (phase_bytes > real(target_.near_bytes()) / 2 && work.tiles > 1)
       step *= 1 + phase_bytes / real(target_.near_bytes()) / 16;
 
-    step *= streaming_factor(t, target_) * width_factor(t, problem_.element_bytes(), target_);
+    step *= streaming_factor(t, target_) * target_.width_cost(t.lanes, problem_.element_bytes());
 
     double per_tap = real(t.in_channels) * step + 6;
     double per_edge = 0;
@@ -130,7 +130,8 @@ class microkernel_search {
     const double per_sum = !t.pixel_lanes() || t.axes[2].output_stride == 1 ? 2 : t.axes[2].phases == 1 ? 3 : 6;
     // Beyond 16 vectors, a tile's stores fill the store queue. A cropped tile goes through the stack.
     const double stores =
-        sums * (per_sum + (problem_.quantized() ? 6 : 0) + 4 * work.cropped()) + 4 * larger(sums - 16, 0);
+        sums * (per_sum + (problem_.quantized() ? 6 : 0) + (t.pixel_lanes() ? 10 : 4) * work.cropped()) +
+        4 * larger(sums - 16, 0);
     const double per_tile = real(t.phases()) * (stores + 100);
     const double panel_bytes = real(t.panel_size()) * problem_.element_bytes();
     const double weights = panel_bytes / (panel_bytes * panels > 16 * real(target_.near_bytes()) ? 8 : 32);

@@ -71,8 +71,8 @@ class microkernel_loops : tile_traits<Layer> {
       return (plan.splits_phases ? sweep : slice) + box.block % sharers * sweep / sharers;
     }
     // A single tile reads each weight once, so those that came early would only push others out of the cache.
-    constexpr index_t least_lead = 8192 / sizeof(W);
-    return plan.block_tiles() == 1 ? min(sweep, least_lead) : sweep;
+    constexpr index_t most_lead = 8192 / sizeof(W);
+    return plan.block_tiles() == 1 ? min(sweep, most_lead) : sweep;
   }
 
   /// Loops over `range`, which holds at most `Most` indices, so that a loop of one step vanishes.

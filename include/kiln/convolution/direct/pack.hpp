@@ -77,7 +77,7 @@ class packer {
       if (plan.axes[i].kernel > 1 && weights_at.spatial[i] != step) return false;
     }
     if (flipped) return Map.input_block == 1 && weights_at.sample == taps;
-    return plan.fold() == 1 && taps >= 4 && taps <= 256 && weights_at.block == 1 && weights_at.channel == taps;
+    return plan.fold() == 1 && taps <= 256 && weights_at.block == 1 && weights_at.channel == taps;
   }();
   static constexpr bool transposes = has_runs && !Layer::quantized && !plan.pixel_lanes() && plan.lanes > 1;
 
@@ -91,19 +91,19 @@ class packer {
     return places;
   }
 
-  /// The row of a panel that element `at` of a lane's weights belongs in, counting by input channel and kernel index.
-  KILN_DETAIL_INLINE static std::size_t row_of(std::size_t at) {
+  /// The row of a panel for element `k` of the kernel of an input channel.
+  KILN_DETAIL_INLINE static std::size_t row_of(std::size_t channel, std::size_t k) {
     if constexpr (flipped) {
-      return row_at(taps - 1 - at % taps, at / taps);
+      return row_at(taps - 1 - k, channel);
     } else {
       static constexpr auto places = tap_places();
-      return row_at(places[at % taps], at / taps);
+      return row_at(places[k], channel);
     }
   }
 
-  /// Packs short depthwise kernels that lie one after another.
+  /// Packs the short kernels of one input channel, which lie one after another.
   template <class V, class W>
-  KILN_DETAIL_INLINE static void unweave_panel(const W* kernels, T* to) {
+  KILN_DETAIL_INLINE static void unweave_kernels(const W* kernels, T* to, index_t channel) {
     for (index_t lane = 0; lane < width; lane += V::lanes) {
       V woven[taps];
       V rows[taps];
@@ -111,7 +111,7 @@ class packer {
       for (int i = 0; i < taps; ++i) woven[i] = load<V>(kernels + lane * taps + i * V::lanes);
       deinterleave<taps>(woven, rows);
       KILN_DETAIL_UNROLL
-      for (int i = 0; i < taps; ++i) store(to + row_of(i) * width + lane, rows[i]);
+      for (int i = 0; i < taps; ++i) store(to + row_of(plan.in_channels > 1 ? channel : 0, i) * width + lane, rows[i]);
     }
   }
 
@@ -132,9 +132,13 @@ class packer {
     constexpr index_t lane_stride = plan.use == lane_use::depthwise ? Map.group : weights_at.channel;
     constexpr index_t channel_blocks = plan.channel_blocks();
     constexpr bool whole = (flipped ? plan.in_channels * taps : taps) % V::lanes == 0;
-    if constexpr (plan.use == lane_use::depthwise && lane_stride == taps && lowest == 0 &&
-                  suits_reweaving(taps, V::lanes)) {
-      if ((panel + 1) * width <= plan.out_channels) return unweave_panel<V>(weights + panel * width * taps, to);
+    if constexpr (lane_stride == taps && (taps == 1 || suits_reweaving(taps, V::lanes))) {
+      if (const index_t first = panel % channel_blocks * width; first + width <= plan.out_channels) {
+        const W* const kernels = weights + lowest + panel / channel_blocks * Map.group + first * taps;
+        for (index_t c = channels.begin; c < channels.end; ++c)
+          unweave_kernels<V>(kernels + c * weights_at.sample, to, c);
+        return;
+      }
     }
     const index_t run_channels = flipped ? channels.size() : 1;
     for (index_t c = channels.begin; c < channels.end; c += run_channels) {
@@ -154,7 +158,8 @@ class packer {
           transpose(square);
           KILN_DETAIL_UNROLL
           for (int i = 0; i < V::lanes; ++i) {
-            if (i < count) store(to + row_of(c * taps + first + i) * width + lane, square[i]);
+            const auto at = static_cast<std::size_t>(c * taps + first + i);
+            if (i < count) store(to + row_of(at / taps, at % taps) * width + lane, square[i]);
           }
         }
       }

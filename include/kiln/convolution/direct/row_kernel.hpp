@@ -26,6 +26,7 @@ class row_kernel : tile_traits<Layer> {
   static constexpr int ways = static_cast<int>(last.output_stride);
   static constexpr index_t point_span = plan.point_span(2);
   static constexpr bool depthwise = plan.use == lane_use::depthwise;
+  static constexpr bool ragged = depthwise && plan.channel_blocks() > 1 && plan.out_channels % width != 0;
   /// The compiler fuses a broadcast only if it is left to choose the instruction.
   static constexpr bool in_place = pixel_lanes || !this_machine.fuses_broadcasts;
 
@@ -62,6 +63,8 @@ class row_kernel : tile_traits<Layer> {
         distance_of(source, {0, depthwise ? at.channel : at.group * plan.in_channels, {0, 0, x * last.input_stride}}) +
             o.template across_seam<2>(x + last.highest - last.halo));
 
+    const index_t channels = ragged ? min(plan.out_channels - at.channel, width) : min(plan.out_channels, width);
+
     V sums[mr][ways][nr];
     KILN_DETAIL_UNROLL
     for (int i = 0; i < ways * nr; ++i) {
@@ -80,9 +83,9 @@ class row_kernel : tile_traits<Layer> {
           if (static_cast<std::size_t>(left) % plan.prefetch_interval == 0) prefetcher();
         }
         if constexpr (plan.holds_taps) {
-          multiply_held<X>(sums, from, weights);
+          multiply_held<X>(sums, from, weights, channels);
         } else {
-          multiply<X, 0>(sums, from, weights);
+          multiply<X, 0>(sums, from, weights, channels);
         }
         tile::prefetch_plane(from);
         from = displaced(from, channel_stride);
@@ -110,7 +113,7 @@ class row_kernel : tile_traits<Layer> {
         R values[ways];
         KILN_DETAIL_UNROLL
         for (int m = 0; m < ways; ++m) values[m] = real(sums[p][m][j]);
-        store_point<X>(out, to, values, p, j);
+        store_point<X>(out, to, values, p, j, channels);
       }
     }
   }
@@ -151,14 +154,14 @@ class row_kernel : tile_traits<Layer> {
                      {0, count});
   }
 
-  /// The channels of column `j` that exist.
-  KILN_DETAIL_INLINE static constexpr index_t lanes_of(int j) {
-    return min(min(plan.out_channels, width) - j * lanes, lanes);
+  /// How many of a tile's `channels` are in column `j`.
+  KILN_DETAIL_INLINE static constexpr index_t lanes_of(int j, index_t channels) {
+    return min(channels - j * lanes, lanes);
   }
 
   /// Adds the products of one input channel, for the taps from `K` on.
   template <index_t X, index_t K, int MR>
-  KILN_DETAIL_INLINE static void multiply(V (&sums)[MR][ways][nr], const T* src, const W* weights) {
+  KILN_DETAIL_INLINE static void multiply(V (&sums)[MR][ways][nr], const T* src, const W* weights, index_t channels) {
     constexpr int taps = run_length(K);
     constexpr interval live = live_positions(X, K, MR * point_span);
     if constexpr (!live.empty()) {
@@ -180,19 +183,21 @@ class row_kernel : tile_traits<Layer> {
         };
         for_each_part([](V& copy, const V& sum) KILN_DETAIL_LAMBDA_INLINE { copy = sum; });
         multiply_add<count, taps * together, false, Layer::problem.multiply, in_place>(
-            part, [&](int p, int /*column*/) KILN_DETAIL_LAMBDA_INLINE { return input(from, first + p, j, live); },
+            part,
+            [&](int p, int /*column*/) KILN_DETAIL_LAMBDA_INLINE { return input(from, first + p, j, live, channels); },
             [&](int c) KILN_DETAIL_LAMBDA_INLINE {
               return tile::weight(weights + (K + c / together) * width, j + c % together);
             });
         for_each_part([](const V& copy, V& sum) KILN_DETAIL_LAMBDA_INLINE { sum = settled(copy); });
       }
     }
-    if constexpr (K + taps < last.kernel) multiply<X, K + taps>(sums, src, weights);
+    if constexpr (K + taps < last.kernel) multiply<X, K + taps>(sums, src, weights, channels);
   }
 
   /// The same for all taps, with their weights in registers while the inputs pass through one.
   template <index_t X, int MR>
-  KILN_DETAIL_INLINE static void multiply_held(V (&sums)[MR][ways][nr], const T* src, const W* weights) {
+  KILN_DETAIL_INLINE static void multiply_held(V (&sums)[MR][ways][nr], const T* src, const W* weights,
+                                               index_t channels) {
     constexpr int together = depthwise ? 1 : nr;
     constexpr interval read{shift(last.kernel - 1), shift(0) + last.reach(MR)};
     constexpr interval real = X == anywhere || plan.stages_src
@@ -207,7 +212,7 @@ class row_kernel : tile_traits<Layer> {
         held[i / together][i % together] = in_register(tile::weight(weights + i / together * width, j + i % together));
       KILN_DETAIL_UNROLL
       for (index_t x = real.begin; x < real.end; ++x) {
-        const V passing = in_register(input(displaced(from, x * source.spatial[2]), 0, j, {}));
+        const V passing = in_register(input(displaced(from, x * source.spatial[2]), 0, j, {}, channels));
         KILN_DETAIL_UNROLL
         for (int i = 0; i < last.kernel * together; ++i) {
           const index_t from_first = x - shifts[i / together];
@@ -219,14 +224,15 @@ class row_kernel : tile_traits<Layer> {
     }
   }
 
-  KILN_DETAIL_INLINE static V input(const T* from, int p, [[maybe_unused]] int j, [[maybe_unused]] interval live) {
+  KILN_DETAIL_INLINE static V input(const T* from, int p, [[maybe_unused]] int j, [[maybe_unused]] interval live,
+                                    [[maybe_unused]] index_t channels) {
     const T* const at = displaced(
         from, distance_of(source, {0, depthwise ? j * lanes : 0, {0, 0, p * point_span * last.input_stride}}));
     if constexpr (pixel_lanes) {
       const interval real = intersect({live.begin - p * lanes, live.end - p * lanes}, {0, lanes});
       return real.size() == lanes ? load<V>(at) : load_lanes<V>(at, real.begin, real.end);
     } else if constexpr (depthwise && lanes > 1 && !plan.stages_src) {
-      return load_first<V>(at, lanes_of(j));
+      return load_first<V>(at, lanes_of(j, channels));
     } else if constexpr (depthwise) {
       return tile::vector_at(at);
     } else {
@@ -257,7 +263,8 @@ class row_kernel : tile_traits<Layer> {
   /// Stores the phases of column `j` of point `p`.
   template <index_t X>
   KILN_DETAIL_INLINE static void store_point(const typename operands<Layer>::writer& out,
-                                             typename tile::target_pointer to, const R* values, int p, int j) {
+                                             typename tile::target_pointer to, const R* values, int p, int j,
+                                             [[maybe_unused]] index_t channels) {
     const index_t first = p * point_span * ways;
     constexpr index_t outputs = X == anywhere ? tile::span[2] * ways : last.out - X * ways;
     R woven[ways];
@@ -270,7 +277,7 @@ class row_kernel : tile_traits<Layer> {
       } else if (first + m < outputs) {
         if constexpr (plan.prefetches_row)
           prefetch_output(to, distance_of(target, {0, j * lanes, {0, 0, first + m}}), j);
-        out.put(to + distance_of(target, {0, j * lanes, {0, 0, first + m}}), values[m], j, {0, lanes_of(j)});
+        out.put(to + distance_of(target, {0, j * lanes, {0, 0, first + m}}), values[m], j, {0, lanes_of(j, channels)});
       }
     }
   }

@@ -43,15 +43,16 @@ class row_kernel_search {
     const int lanes = target_.lanes(problem_.element_bytes());
     const double src_staging = staging_cost(problem_.src, src_, t, lanes) + 100;
     const double dst_staging = staging_cost(problem_.dst, dst_, t, lanes) + 50;
+    const double per_row = !t.pixel_lanes() ? 10 : t.axes[1].phases > 1 ? 40 : 20;  // Without phases, rows repeat.
     const index_t step = t.pixel_lanes() ? t.fold() : 1;
     const index_t useful = ceil_div(t.out_channels * t.fold(), t.pixel_lanes() ? 1 : t.lanes);
     const index_t row_points = ceil_div(last.positions, t.point_span(2));
     for (t.nr = step; t.nr <= min(useful, 12); t.nr += step) {
-      if (t.channel_blocks() > 1 && t.out_channels % t.block_channels() != 0) continue;
+      if (t.channel_blocks() > 1 && t.out_channels % t.block_channels() != 0 && !can_mask(t)) continue;
       t.stages_dst = !can_write(problem_, t);
       const bool readable = can_read(problem_, t, target_);
       const double panels = real(t.groups * t.channel_blocks() * src_.n);
-      const index_t most = min(min(most_mr, row_points), (target_.registers - held(t)) / (last.output_stride * t.nr));
+      const index_t most = min(most_points(t), row_points);
       for (t.points[2] = most; t.points[2] >= max(most - 6, 1); --t.points[2]) {
         for (const bool staged : {false, true}) {
           t.stages_src = staged;
@@ -59,7 +60,7 @@ class row_kernel_search {
           const index_t rest = row_points % t.points[2];
           const double row = real(row_points / t.points[2]) * tile_cost(t, t.points[2], outer) +
                              (rest > 0 ? tile_cost(t, rest, outer) : 0);
-          t.cost = panels * (row + (t.pixel_lanes() ? 40 : 10) * outer.tiles * real(t.phases() / last.output_stride)) +
+          t.cost = panels * (row + per_row * outer.tiles * real(t.phases() / last.output_stride)) +
                    (staged ? src_staging : 0) + (t.stages_dst ? dst_staging : 0);
           const double tasks = panels * outer.tiles * real(ceil_div(row_points, t.points[2]));
           const double score = t.cost > large_pass_cost && tasks < real(least_tasks) ? t.cost * 1.6 : t.cost;
@@ -68,6 +69,26 @@ class row_kernel_search {
         }
       }
     }
+  }
+
+  /// Whether the last channel block may be partial. Every block then takes a mask.
+  [[nodiscard]] constexpr bool can_mask(const register_tile& t) const {
+    return t.use == lane_use::depthwise && t.nr == 1 && target_.masked_load_cost < 1;
+  }
+
+  /// Whether a tile of groups has so few taps that it waits for the third cache, and takes a whole line of each pixel.
+  [[nodiscard]] constexpr bool waits_for_lines(const register_tile& t) const {
+    const index_t bytes = problem_.element_bytes();
+    return t.use == lane_use::depthwise && t.longest_sum() <= 16 && t.axes[2].halo <= 3 && t.lanes * bytes == 64 &&
+           t.out_channels > t.lanes && can_read(problem_, t, target_) && !problem_.converts_src() && !t.stages_dst &&
+           saturating_add(saturating_volume(src_), saturating_volume(dst_)) > 2 * target_.near_bytes() / bytes;
+  }
+
+  /// Lines arrive soonest if they are asked for nearly in the order in which they lie, as small tiles do.
+  [[nodiscard]] constexpr index_t most_points(const register_tile& t) const {
+    const index_t point_sums = t.axes[2].output_stride * t.nr;
+    const index_t useful = !waits_for_lines(t) ? most_mr : point_sums <= 3 ? 4 : max(8 / point_sums, t.nr == 1 ? 1 : 0);
+    return min(useful, (target_.registers - held(t)) / point_sums);
   }
 
   /// The weights that a tile holds if it holds_taps.
@@ -115,12 +136,12 @@ class row_kernel_search {
     if (t.holds_taps) inputs *= real(a.reach(count) + a.halo) / (shifts * mr);
     const double loads = inputs + weights;
     // Each tap of a phase waits for the one before. Tiles with few channels overlap one another instead.
-    const double latency = (t.in_channels > 4 ? 8 : 4) * real(a.at(0).taps);
+    const double latency = (t.in_channels > 8 ? 8 : 4) * real(a.at(0).taps);
     double step =
         larger(larger(mr * weights, loads), latency) + 0.15 * loads + 0.5 + inputs * widening_cost(problem_, t);
     if (t.pixel_lanes() && !t.stages_src && planes_thrash(problem_, t)) step *= 1.5;
     if (t.use == lane_use::depthwise && !t.stages_src) step += inputs * reload_share(t, count);
-    step *= streaming_factor(t, target_) * width_factor(t, problem_.element_bytes(), target_);
+    step *= streaming_factor(t, target_) * target_.width_cost(t.lanes, problem_.element_bytes());
     double per_sum = (t.pixel_lanes() && a.output_stride > 1 ? 3.5 : 2) + (problem_.quantized() ? 6 : 0);
     if (!t.pixel_lanes() && t.channel_blocks() > 1 && t.width() * problem_.element_bytes() % 64 != 0)
       per_sum += 1;  // Parts of lines.

@@ -47,8 +47,7 @@ class direct_pass {
   KILN_DETAIL_INLINE static void run(const arguments& a, const weight* packed, const scratch_space& scratch,
                                      Executor& executor) {
     run_each(a, scratch, executor, [&](index_t task, std::byte* own) {
-      const index_t count = block_count(a.batch);
-      run_task(a, packed, plan.keeps_slice ? task % count * slices + task / count : task, own);
+      run_task(a, packed, plan.keeps_slice ? by_slice(task, a.batch) : task, own);
     });
   }
 
@@ -83,6 +82,11 @@ class direct_pass {
     return ceil_div(batch, plan.block_samples) * blocks[0] * blocks[1] * blocks[2];
   }
 
+  /// The task that comes at place `number` if blocks change fastest, so that consecutive tasks share their weights.
+  KILN_DETAIL_INLINE static index_t by_slice(index_t number, index_t batch) {
+    return number % block_count(batch) * slices + number / block_count(batch);
+  }
+
   /// Calls `body(task, scratch of its thread)` for every task.
   template <class Executor, class F>
   KILN_DETAIL_INLINE static void run_each(const arguments& a, const scratch_space& scratch, Executor& executor,
@@ -94,15 +98,13 @@ class direct_pass {
               [&](index_t task, int thread) { body(task, scratch.of_thread<std::byte>(thread)); });
   }
 
-  /// Runs the tasks with their blocks changing fastest, so that a thread's consecutive ones share their weights.
   template <class Packer, class W>
   KILN_DETAIL_NOINLINE static void pack_and_run_task(const arguments& a, const W* weights, index_t number,
                                                      std::byte* scratch) {
     constexpr index_t sharers = plan.block_tasks();
     constexpr index_t channel_blocks = plan.channel_blocks();
     constexpr index_t panels = plan.panels();
-    const index_t count = block_count(a.batch);
-    const index_t slice = number / count;
+    const index_t slice = number / block_count(a.batch);
     const task_box box = box_of(slice, a.batch);
     const interval needed{(box.groups.begin * channel_blocks + box.channel_blocks.begin) * panels,
                           ((box.groups.end - 1) * channel_blocks + box.channel_blocks.end) * panels};
@@ -113,7 +115,7 @@ class direct_pass {
       Packer::pack_panel(weights, packed + (panel - needed.begin) * Packer::panel_size, panel);
     }
     held = slice / sharers;
-    run_task(a, displaced(packed, -needed.begin * Packer::panel_size), number % count * slices + slice, scratch);
+    run_task(a, displaced(packed, -needed.begin * Packer::panel_size), by_slice(number, a.batch), scratch);
   }
 
   /// Slices change fastest, so that a thread's consecutive tasks share their inputs.
@@ -126,6 +128,7 @@ class direct_pass {
     constexpr index_t per_group = plan.slices_per_group();
     constexpr index_t channel_blocks = plan.channel_blocks();
     task_box box{};
+    box.block = task / slices;
     if constexpr (plan.splits_phases) {
       for (int i = 2; i >= 0; --i) box.phase[i] = take(plan.axes[i].phases, 1, index_max).begin;
     }
@@ -254,7 +257,6 @@ class direct_pass {
   KILN_DETAIL_NOINLINE static void run_task(const arguments& a, const weight* packed, index_t task,
                                             [[maybe_unused]] std::byte* scratch) {
     task_box box = box_of(task, a.batch);
-    box.block = task / slices;
     if constexpr (constexpr int axis = Layer::problem.stream.axis; axis >= 0) {
       interval& along = box.positions[axis];
       along.end = min(along.end, ceil_div(a.wanted + plan.axes[axis].lead, plan.axes[axis].output_stride));

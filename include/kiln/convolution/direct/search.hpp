@@ -24,10 +24,10 @@ constexpr register_tile make_family(const conv_problem& p, const machine& target
     t.out_channels = g.groups;
     t.lanes = target.lanes_for(g.groups, p.element_bytes());
   } else if (use == lane_use::outputs && !depthwise && (folds == 0 || (folds == 4 && !scalar))) {
-    t.lanes = target.lanes_for(g.out_channels * t.fold(), p.element_bytes());
+    t.lanes = target.lanes_to_multiply(g.out_channels * t.fold(), p.element_bytes());
   } else if (use == lane_use::pixels && !scalar && t.axes[2].input_stride == 1 && t.axes[2].output_stride <= 16 &&
              t.fold() <= 16) {
-    t.lanes = target.lanes_for(t.axes[2].positions, p.element_bytes());
+    t.lanes = target.lanes_to_multiply(t.axes[2].positions, p.element_bytes());
   }
   return t;
 }
@@ -35,8 +35,8 @@ constexpr register_tile make_family(const conv_problem& p, const machine& target
 /// The cost to pack plain weights for a tile. Those for lanes of channels are transposed, unless phases are folded in,
 /// and others are picked one by one.
 constexpr double packing_cost(const conv_problem& p, const register_tile& t) {
-  const bool transposed = !t.pixel_lanes() && (p.flipped || (t.fold() == 1 && t.taps() >= 4));
-  return real(p.shape.weights()) * (transposed ? 1 : 5);
+  const bool transposed = !t.pixel_lanes() && (p.flipped || t.fold() == 1);
+  return real(p.shape.weights()) * (!transposed ? 5 : t.taps() == 1 && !p.flipped ? 0.5 : 1);
 }
 
 template <class Search>

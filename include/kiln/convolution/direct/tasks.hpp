@@ -34,6 +34,14 @@ class task_planner {
 
   [[nodiscard]] static constexpr bool pixels_adjacent(const strides& s) { return s.channel > s.spatial[2]; }
 
+  [[nodiscard]] constexpr index_t elements_of(point extent) const {
+    extent.n = batch_;
+    return saturating_volume(extent);
+  }
+  [[nodiscard]] constexpr index_t input_elements() const {
+    return elements_of(plan_.problem.lane_shape().src_extent());
+  }
+
   /// The bytes that a task returns to, and that should therefore stay in cache.
   [[nodiscard]] static constexpr index_t footprint(const direct_plan& p) {
     const bool rereads = !p.stages_src && (p.weight_stationary || p.pixel_lanes());
@@ -133,15 +141,12 @@ class task_planner {
 
   /// A tensor that the cache cannot hold is fetched ahead. A long sum gives a tile time to fetch its own outputs.
   constexpr void choose_prefetching(const machine& target) {
-    const auto exceeds_cache = [&](point extent) {
-      extent.n = batch_;
-      return saturating_volume(extent) > 2 * cache_bytes_ / plan_.problem.element_bytes();
-    };
-    const bool large_dst = exceeds_cache(plan_.problem.lane_shape().dst_extent());
+    const index_t large = 2 * cache_bytes_ / plan_.problem.element_bytes();
+    const bool large_dst = elements_of(plan_.problem.lane_shape().dst_extent()) > large;
     // The processor follows a kernel that runs along rows, but not one that gathers from many planes.
     const bool streams = plan_.by_rows && plan_.in_channels == 1 && !plan_.stages_src && !plan_.stages_dst;
     const bool looks_ahead = target.prefetches_to_level2 && !streams;
-    const bool large_src = exceeds_cache(plan_.problem.lane_shape().src_extent());
+    const bool large_src = input_elements() > large;
     // A long tile would look ahead in bursts too large for the processor's buffers, but has time for a line a step.
     plan_.prefetches_planes = large_src && (!looks_ahead || uses_of_a_row(plan_) >= 12) && plan_.pixel_lanes() &&
                               !plan_.stages_src && plan_.in_channels > 8 && plan_.points[0] * plan_.points[1] == 1 &&
@@ -170,24 +175,19 @@ class task_planner {
   /// Of weights that the cache cannot hold and inputs that it can, the inputs are the ones to read again.
   constexpr void choose_order() {
     const index_t cache = cache_bytes_ / plan_.problem.element_bytes();
-    point inputs = plan_.problem.lane_shape().src_extent();
-    inputs.n = batch_;
     plan_.keeps_slice = plan_.weight_stationary && !plan_.pixel_lanes() && plan_.block_count(batch_) > 1 &&
-                        plan_.packed_size() > 2 * cache && saturating_volume(inputs) <= cache / 2 &&
-                        !plan_.prefetches_dst;
+                        plan_.packed_size() > 2 * cache && input_elements() <= cache / 2 && !plan_.prefetches_dst;
   }
 
   /// Packing in tasks takes the slices in turn, so each stages the inputs again. That pays if the weights are larger.
   constexpr void choose_packing() {
     const index_t bytes = plan_.problem.element_bytes();
-    point inputs = plan_.problem.lane_shape().src_extent();
-    inputs.n = batch_;
     const bool restaging_pays = !plan_.stages_src ||
-                                saturating_volume(inputs) < 2 * plan_.packed_size() / plan_.slices_per_group() ||
+                                input_elements() < 2 * plan_.packed_size() / plan_.slices_per_group() ||
                                 plan_.tasks(batch_) == plan_.slices();
     direct_plan own = plan_;
     own.packs_in_task = true;
-    if (plan_.weight_stationary && plan_.packed_size() > 2 * cache_bytes_ / bytes &&
+    if (plan_.weight_stationary && plan_.packed_size() > cache_bytes_ / bytes &&
         plan_.slice_weights() <= 1024 * 1024 / bytes && restaging_pays && limits_.admit(own.scratch(conv_job::plain))) {
       plan_ = own;
     }
