@@ -10,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from driver import chart, footprint, peers, programs, report, saved
-from driver.model import SUITE_DIR, BenchError, Layer, Settings, Timing, read_suite
+from driver.model import SUITE_DIR, BenchError, Layer, Settings, Timing, best_of, read_suite
 from driver.programs import Program
 from driver.saved import Run
 from driver.timing import Pacer
@@ -33,6 +33,7 @@ def _parse() -> argparse.Namespace:
     pace = parser.add_mutually_exclusive_group().add_argument
     pace("-q", "--quick", action="store_true", help="3 repetitions of 5 ms, rather than 7 of 20 ms")
     pace("-m", "--minutes", type=float, help="shorten the repetitions so that the timing takes about this long")
+    add("-r", "--rounds", type=int, default=1, help="go through the layers so often, and keep each best time")
     add("-v", "--verbose", action="store_true", help="show every layout's time, and the implementation chosen")
     add("--json", type=Path, metavar="FILE", help="also save every time")
     add("--peers", type=Path, metavar="FILE", help="time only kiln, and take the peers' times from a --json file")
@@ -55,6 +56,8 @@ def _parse() -> argparse.Namespace:
         parser.error("--code-limit needs --footprint")
     if options.minutes is not None and not 0 < options.minutes < math.inf:
         parser.error("--minutes must be above 0")
+    if options.rounds < 1:
+        parser.error("--rounds must be at least 1")
     for path in (options.json, options.chart):
         if path and not path.parent.is_dir():
             parser.error(f"there is no folder {path.parent}")
@@ -87,13 +90,13 @@ def _check(chosen: Sequence[tuple[Layer, list[Program]]], passes: tuple[str, ...
 
 
 def _measure(options: argparse.Namespace, chosen: Sequence[tuple[Layer, list[Program]]]) -> Run:
-    pacer = Pacer(options.minutes * 60, len(chosen)) if options.minutes else None
+    pacer = Pacer(options.minutes * 60, options.rounds * len(chosen)) if options.minutes else None
     earlier = saved.load(options.peers, [layer for layer, _ in chosen]) if options.peers else None
     only = options.only or (("kiln",) if earlier or options.study else ())
     settings = Settings(options.passes, only, *((3, 0.005) if options.quick else (7, 0.02)))
     facts = peers.load(settings)
     libraries = list(facts)
-    facts |= {"processor": report.processor(), "repetitions": str(settings.repetitions)}
+    facts |= {"processor": report.processor(), "repetitions": str(options.rounds * settings.repetitions)}
     if cap := os.environ.get("ONEDNN_MAX_CPU_ISA"):
         facts["onednn_cap"] = cap
     if earlier and earlier.facts["processor"] != facts["processor"]:
@@ -101,8 +104,8 @@ def _measure(options: argparse.Namespace, chosen: Sequence[tuple[Layer, list[Pro
 
     results: list[tuple[Layer, list[Timing]]] = []
     peak = 0.0
-    for number, (layer, parts) in enumerate(chosen, 1):
-        print(f"[{number}/{len(chosen)}] {layer.suite}/{layer.name}", file=sys.stderr)
+    for number, (layer, parts) in enumerate(list(chosen) * options.rounds, 1):
+        print(f"[{number}/{options.rounds * len(chosen)}] {layer.suite}/{layer.name}", file=sys.stderr)
         paced = pacer.next(settings, len(results[-1][1]) if results else None) if pacer else settings
         outcome = programs.run_all(parts, paced)
         passes = tuple(part.pass_name for part in parts if part.pass_name) or settings.passes
@@ -122,7 +125,8 @@ def _measure(options: argparse.Namespace, chosen: Sequence[tuple[Layer, list[Pro
         del facts[library]
     if peak:
         facts["peak_gflops"] = f"{peak * 1e-9:.0f}"
-    return saved.with_peers(Run(facts, results), earlier) if earlier else Run(facts, results)
+    run = Run(facts, best_of(results))
+    return saved.with_peers(run, earlier) if earlier else run
 
 
 def _report(options: argparse.Namespace, run: Run) -> None:

@@ -68,6 +68,17 @@ class Timing:
 Results = Sequence[tuple[Layer, Sequence[Timing]]]
 
 
+def best_of(results: Results) -> Results:
+    """Each layer once, with the best time of each of its candidates."""
+    layers = {layer.key: layer for layer, _ in results}
+    best: dict[str, dict[tuple[str, str, str], Timing]] = {key: {} for key in layers}
+    for layer, timings in results:
+        for item in timings:
+            known, name = best[layer.key], (item.pass_name, item.library, item.layout)
+            known[name] = min(known.get(name, item), item, key=lambda timing: timing.seconds)
+    return [(layer, list(best[key].values())) for key, layer in layers.items()]
+
+
 @dataclass(frozen=True)
 class Settings:
     """As `bench::settings` in support/session.hpp."""

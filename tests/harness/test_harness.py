@@ -12,7 +12,7 @@ ROOT = Path(__file__).resolve().parents[2]
 sys.path[:0] = [str(ROOT / "benchmarks"), str(ROOT / "tools")]
 
 from driver import chart, programs, report, saved  # noqa: E402
-from driver.model import BenchError, Layer, Settings, Timing  # noqa: E402
+from driver.model import BenchError, Layer, Settings, Timing, best_of  # noqa: E402
 
 
 class Agreement(unittest.TestCase):
@@ -87,6 +87,11 @@ class Report(unittest.TestCase):
         self.assertEqual(ratios["b"], ["24.00", "6.00", "3.00", "2.00"])
         self.assertEqual(ratios["tiny"], ["6.00", "3.00", "3.00", "2.00"])
         self.assertEqual(ratios["worst layer"], ["1.50", "1.50", "3.00", "2.00"])
+
+    def test_rounds_keep_the_best_time_of_each_candidate(self):
+        first = [toy("a", {"kiln/x": 3, "onednn/x": 4}), toy("b", {"kiln/x": 1})]
+        second = [toy("a", {"kiln/x": 2, "onednn/x": 5}), toy("b", {"kiln/x": 7})]
+        self.assertEqual(best_of(first + second), [toy("a", {"kiln/x": 2, "onednn/x": 4}), toy("b", {"kiln/x": 1})])
 
     def test_a_study_is_measured_against_the_better_plain_layout(self):
         results = [
