@@ -32,6 +32,7 @@ struct machine {
   /// Whether a prefetch can stop at the second cache. Where it cannot, as on AMD's processors before AVX-512, it takes
   /// the buffers that loads need, and costs more than it saves.
   bool prefetches_to_level2 = false;
+  bool prefetches_runs = false;   ///< Whether that speeds up even one long run of lines, which the processor follows.
   bool fast_level2 = false;       ///< Whether that cache keeps up with a large tile whose lines crowd the first.
   bool widens_on_load = false;    ///< Whether 16-bit floats load cheaply, as part of a vector too.
   bool fuses_broadcasts = false;  ///< Whether a multiply-add can broadcast a factor from memory.
@@ -90,6 +91,7 @@ inline constexpr machine avx512_machine{.name = "avx512",
                                         .integers = product::pairs,
                                         .level2_bytes = 1024 * 1024,
                                         .prefetches_to_level2 = true,
+                                        .prefetches_runs = true,
                                         .fast_level2 = true,
                                         .widens_on_load = true,
                                         .fuses_broadcasts = true,
@@ -99,6 +101,7 @@ inline constexpr machine avx512_machine{.name = "avx512",
 inline constexpr machine zen4_machine = [] {
   machine m = avx512_machine;
   m.name = "zen4";
+  m.prefetches_runs = false;
   m.narrow_vector_cost = 0.5;
   m.overhead_cost = 0.6;
   return m;

@@ -101,7 +101,7 @@ class microkernel : tile_traits<Layer> {
 
   /// How far `ahead` moves for each input channel: one sweep of a block fetches the next sweep's weights.
   static constexpr index_t prefetch_step =
-      plan.weight_stationary ? ceil_div(width, plan.block_tiles() * plan.weight_sharers()) : 0;
+      plan.prefetches_weights ? ceil_div(width, plan.block_tiles() * plan.weight_sharers()) : 0;
 
   // The ways in which a tile can reach beyond the input.
   static constexpr index_t fixed_batch = plan.problem.shape.batch;

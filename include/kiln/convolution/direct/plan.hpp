@@ -37,9 +37,10 @@ struct direct_plan : register_tile {
   /// Whether a task fetches the next one's part of a tensor while it computes.
   bool prefetches_src = false;
   bool prefetches_dst = false;
-  bool prefetches_planes = false;  ///< Whether a tile of pixels fetches the inputs of those after it.
-  bool prefetches_tile = false;    ///< Whether a tile of channels fetches its own outputs.
-  bool prefetches_row = false;     ///< Whether it fetches those further along its row.
+  bool prefetches_weights = false;  ///< Whether a sweep of the block fetches the next sweep's weights.
+  bool prefetches_planes = false;   ///< Whether a tile of pixels fetches the inputs of those after it.
+  bool prefetches_tile = false;     ///< Whether a tile of channels fetches its own outputs.
+  bool prefetches_row = false;      ///< Whether it fetches those further along its row.
   index_t prefetch_interval =
       0;  ///< If above 0, the row kernel fetches the next task's part after every so many input channels.
 

@@ -23,6 +23,9 @@ class task_planner {
     balance();
     choose_prefetching(target);
     choose_order();
+    // A single tile reads the weights as one long run.
+    plan_.prefetches_weights =
+        plan_.weight_stationary && (plan_.block_tiles() * plan_.weight_sharers() > 1 || target.prefetches_runs);
     choose_packing();
   }
 
@@ -143,8 +146,9 @@ class task_planner {
   constexpr void choose_prefetching(const machine& target) {
     const index_t large = 2 * cache_bytes_ / plan_.problem.element_bytes();
     const bool large_dst = elements_of(plan_.problem.lane_shape().dst_extent()) > large;
-    // The processor follows a kernel that runs along rows, but not one that gathers from many planes.
-    const bool streams = plan_.by_rows && plan_.in_channels == 1 && !plan_.stages_src && !plan_.stages_dst;
+    // The processor follows a kernel that runs along rows, unless it gathers from many planes or does little but write.
+    const bool streams = plan_.by_rows && plan_.use != lane_use::outputs && plan_.in_channels == 1 &&
+                         !plan_.stages_src && !plan_.stages_dst;
     const bool looks_ahead = target.prefetches_to_level2 && !streams;
     const bool large_src = input_elements() > large;
     // A long tile would look ahead in bursts too large for the processor's buffers, but has time for a line a step.
@@ -155,8 +159,7 @@ class task_planner {
     plan_.prefetches_tile =
         large_dst && plan_.use == lane_use::outputs && !plan_.by_rows && !plan_.stages_dst && plan_.longest_sum() >= 16;
     plan_.prefetches_row = large_dst && plan_.by_rows && !plan_.pixel_lanes() && !plan_.stages_dst &&
-                           (!target.prefetches_to_level2 || (streams && plan_.use == lane_use::outputs)) &&
-                           target.has_vectors();
+                           !target.prefetches_to_level2 && target.has_vectors();
     plan_.prefetches_dst = looks_ahead && large_dst && !plan_.prefetches_tile;
     if (plan_.by_rows && plan_.in_channels >= 16) choose_prefetch_interval();
   }

@@ -86,11 +86,10 @@ class depthwise_gradient_kernel {
     constexpr bool clips = plan.clips && !last.stays_inside(0, last.positions);
     const index_t end = position + length;
     const auto move_on = [&](index_t pixels) KILN_DETAIL_LAMBDA_INLINE {
-      position += pixels;
       at.src += pixels * src_pitch;
       at.diff = displaced(at.diff, pixels * last.input_stride * diff_layout.spatial[2]);
     };
-    for (; position + tile_pixels <= end; move_on(tile_pixels)) {
+    for (; position + tile_pixels <= end; position += tile_pixels, move_on(tile_pixels)) {
       if (!clips || last.stays_inside(position, tile_pixels)) {
         sum_channels<tile_pixels, false>(at, {});
       } else {
@@ -99,7 +98,7 @@ class depthwise_gradient_kernel {
     }
     if constexpr (last.positions % tile_pixels != 0 || plan.blocks.block.x[2] % tile_pixels != 0) {
       KILN_DETAIL_ROLLED
-      for (; position < end; move_on(1)) sum_channels<1, clips>(at, real_cells<2>(position));
+      for (; position < end; ++position, move_on(1)) sum_channels<1, clips>(at, real_cells<2>(position));
     }
   }
 
