@@ -184,7 +184,7 @@ class depthwise_gradient_kernel {
         KILN_DETAIL_UNROLL
         for (int k = 0; k < Taps; ++k) {
           if (k >= first.sharers) break;
-          const term p = terms<Pixels, Taps>[i + k];
+          const term p = terms<Pixels, Taps>[(i + k) % (Pixels * Taps)];  // Or GCC warns of steps that never run.
           tile[p.tap][j] = settled(add_product_in_place<product::real>(passing, held[p.pixel][j], tile[p.tap][j]));
         }
       }
