@@ -35,8 +35,7 @@ class input_stager {
       complete = complete && wanted.real[i].size() == reach + a.halo;
     }
     if (!same_inputs) {
-      if (!complete && !same_zeros)
-        clear(src, memory, whole_pixels && has_long_rows ? wanted.real : std::array<interval, 3>{});
+      if (!complete && !same_zeros) clear(src, memory, whole_pixels ? wanted.real : std::array<interval, 3>{});
       copy_real(src, wanted.first, samples, channels, memory);
       held = wanted;
     }

@@ -65,20 +65,18 @@ class depthwise_gradient_kernel {
     interval taps[2];  ///< Those of the outer axes that read real cells.
   };
 
-  /// The cells that exist along an axis, counted from the start of the window of `position`.
-  template <int Axis>
+  /// The cells that exist along a row, counted from the start of the window of `position`.
   KILN_DETAIL_INLINE static interval real_cells(index_t position) {
-    constexpr phased_axis a = plan.axes[Axis];
-    const index_t start = position * a.input_stride + a.highest - a.halo;
-    return {-start, a.in - start};
+    const index_t start = position * last.input_stride + last.highest - last.halo;
+    return {-start, last.in - start};
   }
 
   template <int Axis>
   KILN_DETAIL_INLINE static interval live_taps(index_t position) {
     constexpr phased_axis a = plan.axes[Axis];
     if constexpr (!plan.clips || a.stays_inside(0, a.positions)) return {0, a.kernel};
-    const interval real = real_cells<Axis>(position);
-    return intersect({-floor_div(-real.begin, a.step), -floor_div(-real.end, a.step)}, {0, a.kernel});
+    const interval from_end = a.live_taps(a.at(0), position, 1);
+    return {a.kernel - from_end.end, a.kernel - from_end.begin};
   }
 
   /// Sums `length` pixels, of which the first is `position` of its row.
@@ -93,12 +91,12 @@ class depthwise_gradient_kernel {
       if (!clips || last.stays_inside(position, tile_pixels)) {
         sum_channels<tile_pixels, false>(at, {});
       } else {
-        sum_channels<tile_pixels, clips>(at, real_cells<2>(position));
+        sum_channels<tile_pixels, clips>(at, real_cells(position));
       }
     }
     if constexpr (last.positions % tile_pixels != 0 || plan.blocks.block.x[2] % tile_pixels != 0) {
       KILN_DETAIL_ROLLED
-      for (; position < end; ++position, move_on(1)) sum_channels<1, clips>(at, real_cells<2>(position));
+      for (; position < end; ++position, move_on(1)) sum_channels<1, clips>(at, real_cells(position));
     }
   }
 

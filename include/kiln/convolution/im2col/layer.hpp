@@ -20,6 +20,11 @@ struct layer {
   static constexpr point map_extent = g.src_extent();
   static constexpr index_t taps = m.columns / g.out_channels;
 
+  /// The output channels of a task, if each takes `block`.
+  KILN_DETAIL_INLINE static interval outputs_of(index_t task, index_t block) {
+    return {task * block, min((task + 1) * block, g.out_channels)};
+  }
+
   /// The layout of a map whose channels, and whose pixels, lie so far apart.
   static constexpr strides map_layout(index_t channel, index_t pixel) {
     const index_t row = g.axes[2].in * pixel;
@@ -62,9 +67,7 @@ struct layer {
   template <class D, class Executor>
   KILN_DETAIL_INLINE static void load_windows(const D* from, T* windows, Executor& executor) {
     run_tasks(executor, ceil_div(g.out_channels, channel_block), static_cast<double>(m.pixels * m.columns),
-              [&](index_t task, int /*thread*/) {
-                load_channels(from, {task * channel_block, min((task + 1) * channel_block, g.out_channels)}, windows);
-              });
+              [&](index_t task, int /*thread*/) { load_channels(from, outputs_of(task, channel_block), windows); });
   }
 
  private:

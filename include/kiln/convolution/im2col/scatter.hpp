@@ -35,11 +35,10 @@ class scatter : layer<Layer> {
       multiply(map, weights, windows + partition * partition_size, partition_of(m.channels, p.partitions, partition),
                partition_of(m.columns / width, p.ranges, task % p.ranges));
     });
-    run_tasks(
-        executor, ceil_div(g.out_channels, block), static_cast<double>(2 * partition_size),
-        [&](index_t task, int thread) {
-          col2im(a, windows, {task * block, min((task + 1) * block, g.out_channels)}, scratch.of_thread<T>(thread));
-        });
+    run_tasks(executor, ceil_div(g.out_channels, block), static_cast<double>(2 * partition_size),
+              [&](index_t task, int thread) {
+                col2im(a, windows, base::outputs_of(task, block), scratch.of_thread<T>(thread));
+              });
   }
 
  private:
